@@ -1,0 +1,1 @@
+"""The shipped experiment configs, usable by name."""

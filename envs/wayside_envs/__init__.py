@@ -1,0 +1,1 @@
+"""Simulators, scenario files and rule-based baselines. Never imports Ray or torch."""

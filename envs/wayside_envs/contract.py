@@ -1,0 +1,189 @@
+"""What a domain gives the platform: a batched simulator, sources of scenarios, and baselines."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+CHOOSING, ENDED, CUT_OFF = 0, 1, 2
+"""A row's status. An agent that is cut off would have gone on, so its last observation still has a value."""
+
+
+class Settings(BaseModel):
+    """Base of everything that users write in a config."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The sizes that a policy is built for. None depends on the number of agents."""
+
+    observation_size: int
+    summary_size: int
+    actions: tuple[str, ...]
+    groups: tuple[str, ...] = ("agent",)
+    """Kinds of agent, which may each have a policy of their own."""
+
+
+class Scenario(Protocol):
+    """All that decides an episode apart from the actions, chance included."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def agent_count(self) -> int: ...
+
+
+class Source(Protocol):
+    """A file or a generator. It pickles with all its data, so that other machines need no shared disk."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def max_agents(self) -> int: ...
+
+    def draw(self, seed: int) -> Any:
+        """The scenario for this seed, always the same one. Seed 0 of a file is the file as saved."""
+
+
+class Episode(NamedTuple):
+    """The result of a scene that has ended."""
+
+    scene: int
+    scenario: Scenario
+    metrics: dict[str, float]
+    """`score`, where more is better, and the domain's own."""
+
+
+class Rows(NamedTuple):
+    """One row for each agent that has a choice to make now or has just ended, ordered by scene.
+
+    Every agent gets exactly one last row, also if it never had a choice. The arrays belong to the caller.
+    """
+
+    scene: np.ndarray
+    agent: np.ndarray
+    group: np.ndarray
+    """Index into `Spec.groups`."""
+    observation: np.ndarray
+    summary: np.ndarray
+    """An order-free summary of the agent's scene. Only a central critic may read it."""
+    mask: np.ndarray
+    """Which actions are allowed. Every row allows at least one."""
+    reward: np.ndarray
+    """Earned since the agent's last row."""
+    elapsed: np.ndarray
+    """Simulated time since the agent's last row."""
+    status: np.ndarray
+    episodes: list[Episode]
+    """The scenes that ended in this call. Each starts its next scenario in the next call."""
+
+    @classmethod
+    def blank(cls, count: int, spec: Spec) -> "Rows":
+        """Zeroed rows of the right shapes and types."""
+        return cls(
+            scene=np.zeros(count, np.int32),
+            agent=np.zeros(count, np.int32),
+            group=np.zeros(count, np.int32),
+            observation=np.zeros((count, spec.observation_size), np.float32),
+            summary=np.zeros((count, spec.summary_size), np.float32),
+            mask=np.zeros((count, len(spec.actions)), np.bool_),
+            reward=np.zeros(count, np.float32),
+            elapsed=np.zeros(count, np.float32),
+            status=np.zeros(count, np.int8),
+            episodes=[],
+        )
+
+
+Supply = Callable[[int], Any]
+"""Gives the next scenario for the scene with this index, or None to leave that scene empty."""
+
+
+class Simulator(ABC):
+    """Many scenes at once. A call advances each one until it has rows; no rows means that all are empty."""
+
+    agent_steps: int = 0
+    """Agents times steps, simulated so far."""
+
+    @abstractmethod
+    def reset(self) -> Rows:
+        """Start a new scenario in every scene."""
+
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> Rows:
+        """Take one action for each of the last rows. Those of agents that have ended are ignored.
+
+        Raises ValueError, and changes nothing, if a choosing agent's action is outside its mask.
+        """
+
+    def save_actions(self, scene: int, stem: Path) -> None:
+        """Write what the scene's agents did, for a replay elsewhere. Needs `record=True`."""
+        raise NotImplementedError("this domain cannot save its actions")
+
+
+Policy = Callable[[Rows], np.ndarray]
+"""Gives one allowed action for each row."""
+
+Baseline = Callable[[Simulator, int], Policy]
+"""Builds a rule for a simulator and a seed."""
+
+
+class Peer(NamedTuple):
+    """One line of `wayside bench` that a domain measures itself."""
+
+    what: str
+    ours: float
+    peer_name: str
+    peer: float
+    target: float
+    """The ratio of ours to the peer's that we aim for."""
+
+
+class Domain(ABC):
+    """One kind of problem. An instance is registered under the entry point group `wayside.domains`."""
+
+    name: str
+    version: int
+    """Goes up whenever the same policy could score differently."""
+    options: type[Settings]
+    """Settings that hold for a whole run, such as the reward. All have defaults."""
+    generator: type[Settings]
+    """The settings that `sources` takes as a mapping."""
+    scenarios: Mapping[str, str]
+    """The built-in scenarios: name, without the domain's prefix, and description."""
+    baselines: Mapping[str, Baseline]
+    """The rules, by name without the domain's prefix. The first line of a docstring describes each."""
+
+    @abstractmethod
+    def spec(self, options: Any) -> Spec: ...
+
+    @abstractmethod
+    def sources(self, scenarios: str | Path | Mapping[str, Any]) -> list[Source]:
+        """Open a built-in name (`str`), a file, folder or zip (`Path`), or a generator's settings.
+
+        Raises InputError, or pydantic's ValidationError for bad settings.
+        """
+
+    @abstractmethod
+    def simulator(self, scenes: int, supply: Supply, options: Any, record: bool = False) -> Simulator: ...
+
+    def bench_source(self, agents: int) -> Source:
+        """Typical scenarios with this many agents."""
+        raise NotImplementedError("this domain has no benchmark")
+
+    def bench(self, source: Source, seconds: float) -> list[Peer]:
+        """Time the simulator beside the one that it replaces."""
+        return []
+
+
+def random_policy(simulator: Simulator, seed: int) -> Policy:
+    """Any allowed action, with equal chance."""
+    rng = np.random.default_rng(seed)
+    return lambda rows: np.where(rows.mask, rng.random(rows.mask.shape), -1).argmax(axis=1)

@@ -1,0 +1,1 @@
+"""Trains on Flatland's rules, each train an agent."""

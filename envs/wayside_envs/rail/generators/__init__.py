@@ -1,0 +1,1 @@
+"""Fresh networks, lines and timetables."""

@@ -1,0 +1,51 @@
+"""Finding domains, and the scenarios that users name."""
+
+import pkgutil
+from collections.abc import Mapping
+from difflib import get_close_matches
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from wayside_envs.contract import Domain, Source
+from wayside_envs.errors import InputError
+
+
+def domain_names() -> list[str]:
+    return sorted(entry_points(group="wayside.domains").names)
+
+
+def load_domain(name: str) -> Domain:
+    """A registered domain by name, or any other by import path (`package.module:DOMAIN`)."""
+    if ":" in name:
+        try:
+            domain = pkgutil.resolve_name(name)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise InputError(f"cannot import the domain {name!r}: {error}") from error
+        if not isinstance(domain, Domain):
+            raise InputError(f"{name!r} is not an instance of wayside_envs.contract.Domain")
+        return domain
+    if name not in domain_names():
+        raise InputError(f"unknown domain {name!r}{suggest(name, domain_names())}")
+    return entry_points(group="wayside.domains")[name].load()
+
+
+def open_sources(domain: Domain, scenarios: str | Path | Mapping[str, Any]) -> list[Source]:
+    """The sources behind a name such as `rail/small`, a path, or a generator's settings."""
+    if isinstance(scenarios, Mapping):
+        return domain.sources(scenarios)
+    names = {f"{domain.name}/{name}": name for name in domain.scenarios}
+    if scenarios in names:
+        return domain.sources(names[str(scenarios)])
+    path = Path(scenarios).expanduser()
+    if not path.exists():
+        raise InputError(f"{scenarios}: no such file, folder or built-in scenario{suggest(str(scenarios), [*names])}")
+    return domain.sources(path)
+
+
+def suggest(word: str, known: list[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+    nearest = get_close_matches(word.lower(), known, n=1)
+    if nearest:
+        return f"; did you mean {nearest[0]!r}?"
+    return f"; known: {', '.join(known)}" if known else ""

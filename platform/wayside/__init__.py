@@ -1,0 +1,1 @@
+"""Training, evaluation and the command line. Knows no domain."""

@@ -1,0 +1,1 @@
+"""PPO and MAPPO on RLlib, with data that stays in arrays."""

@@ -1,0 +1,15 @@
+"""The public data sets, which are not part of the repository. Tests that need them skip where they are missing."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+DATA = Path(os.environ.get("WAYSIDE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+ECML = DATA / "ecml2026"
+CURRICULUM = ECML / "example_curriculum.zip"
+LADDER = DATA / "ladder"
+
+needs_data = pytest.mark.skipif(
+    not (ECML.is_dir() and LADDER.is_dir()), reason="set WAYSIDE_DATA to a folder with ecml2026/ and ladder/"
+)
