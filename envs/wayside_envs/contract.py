@@ -154,6 +154,8 @@ class Domain(ABC):
     """Goes up whenever the same policy could score differently."""
     options: type[Settings]
     """Settings that hold for a whole run, such as the reward. All have defaults."""
+    code_options: tuple[str, ...] = ()
+    """The options that name code to run. These are never taken from a stored policy, only from the user."""
     generator: type[Settings]
     """The settings that `sources` takes as a mapping."""
     scenarios: Mapping[str, str]
@@ -165,7 +167,7 @@ class Domain(ABC):
     def spec(self, options: Any) -> Spec: ...
 
     @abstractmethod
-    def sources(self, scenarios: str | Path | Mapping[str, Any]) -> list[Source]:
+    def sources(self, scenarios: str | Path | Mapping[str, Any], options: Any) -> list[Source]:
         """Open a built-in name (`str`), a file, folder or zip (`Path`), or a generator's settings.
 
         Raises InputError, or pydantic's ValidationError for bad settings.

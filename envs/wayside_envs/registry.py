@@ -30,17 +30,24 @@ def load_domain(name: str) -> Domain:
     return entry_points(group="wayside.domains")[name].load()
 
 
-def open_sources(domain: Domain, scenarios: str | Path | Mapping[str, Any]) -> list[Source]:
+def domain_of(name: str) -> Domain | None:
+    """The registered domain that a name such as `rail/small` starts with."""
+    prefix, slash, _ = name.partition("/")
+    return load_domain(prefix) if slash and prefix in domain_names() else None
+
+
+def open_sources(domain: Domain, scenarios: str | Path | Mapping[str, Any], options: Any = None) -> list[Source]:
     """The sources behind a name such as `rail/small`, a path, or a generator's settings."""
+    options = domain.options() if options is None else options
     if isinstance(scenarios, Mapping):
-        return domain.sources(scenarios)
+        return domain.sources(scenarios, options)
     names = {f"{domain.name}/{name}": name for name in domain.scenarios}
     if scenarios in names:
-        return domain.sources(names[str(scenarios)])
+        return domain.sources(names[str(scenarios)], options)
     path = Path(scenarios).expanduser()
-    if not path.exists():
+    if not scenarios or not path.exists():
         raise InputError(f"{scenarios}: no such file, folder or built-in scenario{suggest(str(scenarios), [*names])}")
-    return domain.sources(path)
+    return domain.sources(path, options)
 
 
 def suggest(word: str, known: list[str]) -> str:

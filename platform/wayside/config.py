@@ -1,0 +1,244 @@
+"""The one typed config that is a whole experiment, and its loading."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from wayside.document import Document, Key
+from wayside_envs.contract import Domain, Settings, Source, Spec
+from wayside_envs.errors import InputError
+from wayside_envs.registry import load_domain, open_sources, suggest
+
+MAX_DECISIONS = 10**15
+
+
+def _as_scenario_list(value: Any) -> list[Any]:
+    entries = value if isinstance(value, list) else [value]
+    for entry in entries:
+        if not isinstance(entry, str | dict):
+            raise ValueError(f"should be a built-in name, a path or a generator's settings, not {entry!r:.60}")
+    return entries
+
+
+Scenarios = Annotated[list[Any], BeforeValidator(_as_scenario_list)]
+"""A built-in name, a file, folder or zip, a generator's settings, or a list of those."""
+
+
+class Network(Settings):
+    hidden: list[Annotated[int, Field(ge=1, le=8192)]] = Field([128, 128], min_length=1, max_length=16)
+    """The widths of the ReLU layers, in the actor and in the critic."""
+
+
+class Learning(Settings):
+    batch_size: int = Field(32_000, ge=2, le=10_000_000)
+    """Decisions sampled for each update, over all runners."""
+    minibatch_size: int = Field(1000, ge=2, le=10_000_000)
+    """Decisions in each gradient step."""
+    epochs: int = Field(2, ge=1, le=100)
+    """Passes over each batch."""
+    learning_rate: float = Field(1e-3, gt=0, le=1)
+    """Adam's step size at the start of the run."""
+    final_learning_rate: float = Field(1e-4, ge=0, le=1)
+    """Adam's step size at the end of the run."""
+    gamma: float = Field(0.995, gt=0, le=1)
+    """The discount per unit of simulated time."""
+    gae_lambda: float = Field(0.95, ge=0, le=1)
+    """How far advantages rely on rewards (1) and not on the critic (0)."""
+    clip: float = Field(0.2, gt=0, le=1)
+    """PPO's limit on the relative change of an action's probability."""
+    entropy: float = Field(0.01, ge=0, le=10)
+    """The weight of the entropy bonus at the start of the run."""
+    final_entropy: float = Field(0.001, ge=0, le=10)
+    """The weight of the entropy bonus at the end of the run."""
+    value_weight: float = Field(0.5, ge=0, le=100)
+    """The weight of the critic's loss."""
+    max_gradient_norm: float = Field(0.5, gt=0)
+    """Longer gradients are scaled down to this."""
+
+    @model_validator(mode="after")
+    def _minibatch_fits(self) -> Self:
+        if self.minibatch_size > self.batch_size:
+            raise ValueError(f"minibatch_size ({self.minibatch_size}) is above batch_size ({self.batch_size})")
+        return self
+
+
+class Resources(Settings):
+    runners: int = Field(1, ge=0, le=4096)
+    """Processes that simulate. With 0, the process that learns does."""
+    scenes: int = Field(128, ge=1, le=65_536)
+    """Episodes that each runner plays side by side."""
+    agents: int = Field(6000, ge=1, le=10_000_000)
+    """The cap on live agents in each runner, which bounds its memory."""
+
+
+class Stop(Settings):
+    decisions: int | None = Field(None, ge=1, le=MAX_DECISIONS)
+    """Stop after learning from this many decisions."""
+    minutes: float | None = Field(None, gt=0, le=1_000_000)
+    """Stop after this much time."""
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.decisions is None and self.minutes is None:
+            raise ValueError("give decisions, minutes or both")
+        return self
+
+
+class Advance(Settings):
+    """When a stage is over: at the score or at the budget, whichever comes first."""
+
+    score: float | None = None
+    """The mean score to reach."""
+    window: int = Field(200, ge=1, le=1_000_000)
+    """The number of the stage's latest episodes in that mean."""
+    decisions: int | None = Field(None, ge=1, le=MAX_DECISIONS)
+    """The budget, counted from the start of the stage."""
+
+    @property
+    def is_set(self) -> bool:
+        return self.score is not None or self.decisions is not None
+
+
+class Stage(Settings):
+    name: str = Field(min_length=1, coerce_numbers_to_str=True)
+    scenarios: Scenarios = Field(min_length=1)
+    advance: Advance = Advance()
+    """Where this stage differs from the curriculum's common rule."""
+
+
+class CurriculumSettings(Settings):
+    mode: Literal["staged", "adaptive"] = "staged"
+    """`staged` samples the current stage; `adaptive` samples the stages so far where the score is changing most."""
+    rehearsal: float = Field(0.2, ge=0, lt=1)
+    """In staged mode, the share of episodes that come from earlier stages."""
+    floor: float = Field(0.2, gt=0, le=1)
+    """In adaptive mode, the share of episodes that is spread evenly."""
+    advance: Advance = Advance()
+    """The rule common to all stages."""
+    stages: Annotated[list[Stage], Field(min_length=1)] | str
+    """The stages in order; or a folder or zip, for one stage per file in name order."""
+
+    def rule(self, stage: int) -> Advance:
+        if isinstance(self.stages, str):
+            return self.advance
+        return self.advance.model_copy(update=self.stages[stage].advance.model_dump(exclude_unset=True))
+
+
+class Validation(Settings):
+    scenarios: Scenarios = Field([])
+    """What the policy is judged on. If none are given, the last stage."""
+    episodes: int = Field(4, ge=1, le=100_000)
+    """Episodes of each scenario."""
+    every: int = Field(1_000_000, ge=1, le=MAX_DECISIONS)
+    """Decisions from one validation to the next."""
+
+
+class Config(Settings):
+    domain: str
+    """A registered name such as `rail`, or an import path such as `package.module:DOMAIN`."""
+    options: dict[str, Any] = Field({})
+    """The domain's settings for the whole run."""
+    generator: dict[str, Any] = Field({})
+    """Settings common to all generated scenarios, in stages and validation. A scenario's own come first."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    algorithm: Literal["ppo", "mappo"] = "mappo"
+    """MAPPO's critic also sees a summary of the scene."""
+    policies: Literal["shared", "per_group"] = "shared"
+    """One policy for all agents, or one for each of the domain's groups."""
+    network: Network = Network()
+    learning: Learning = Learning()
+    resources: Resources = Resources()
+    stop: Stop
+    curriculum: CurriculumSettings
+    validation: Validation = Validation()
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A checked config with its scenarios loaded. It pickles."""
+
+    name: str
+    config: Config
+    domain: Domain
+    options: Settings
+    spec: Spec
+    stages: list[list[Source]]
+    stage_names: list[str]
+    validation: list[Source]
+
+
+def shipped_configs() -> dict[str, Path]:
+    folder = Path(str(files("wayside_configs")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load_experiment(name_or_path: str | Path, overrides: Iterable[str] = ()) -> Experiment:
+    """Read a config by path or shipped name, apply `key=value` overrides, and open all that it names."""
+    path = _find_config(name_or_path)
+    document = Document.read(path)
+    for assignment in overrides:
+        document.override(assignment)
+    document.check_required()
+    with document.checking(Config, ()):
+        config = Config.model_validate(document.data)
+    with document.checking(Config, ("domain",)):
+        domain = load_domain(config.domain)
+    with document.checking(domain.options, ("options",)):
+        options = domain.options.model_validate(config.options)
+        spec = domain.spec(options)
+
+    def open_entries(entries: list[Any], key: Key) -> list[Source]:
+        sources = []
+        for index, entry in enumerate(entries):
+            with document.checking(domain.generator, (*key, index), ("generator",)):
+                settings = _merged(config.generator, entry) if isinstance(entry, dict) else entry
+                sources += open_sources(domain, settings, options)
+        return sources
+
+    listed = config.curriculum.stages
+    entries = list(config.validation.scenarios)
+    if isinstance(listed, str):
+        stages = [[source] for source in open_entries([listed], ("curriculum", "stages"))]
+        names = [source.name for (source,) in stages]
+    else:
+        stages = [open_entries(s.scenarios, ("curriculum", "stages", i, "scenarios")) for i, s in enumerate(listed)]
+        names = [stage.name for stage in listed]
+        entries += [entry for stage in listed for entry in stage.scenarios]
+    validation = open_entries(config.validation.scenarios, ("validation", "scenarios")) or stages[-1]
+
+    if config.generator and not any(isinstance(entry, dict) for entry in entries):
+        raise document.error(("generator",), "has no effect, since no scenario is given by generator settings")
+    for index, name in enumerate(names[:-1]):
+        if config.curriculum.mode == "staged" and not config.curriculum.rule(index).is_set:
+            cause = f"the stage {name!r} never ends; give it, or the curriculum, advance.score or advance.decisions"
+            raise document.error(("curriculum", "stages") + ((index,) if isinstance(listed, list) else ()), cause)
+    config = _resolved(config, options)
+    return Experiment(path.stem, config, domain, options, spec, stages, names, validation)
+
+
+def _find_config(name_or_path: str | Path) -> Path:
+    path, shipped = Path(name_or_path).expanduser(), shipped_configs()
+    if name_or_path in shipped and not path.is_file():
+        return shipped[str(name_or_path)]
+    if not path.exists():
+        raise InputError(f"{name_or_path}: no such file or shipped config{suggest(path.stem, [*shipped])}")
+    return path
+
+
+def _resolved(config: Config, options: Settings) -> Config:
+    """With the domain's defaults and each stage's rule written out, so that a dump loads as the same experiment."""
+    curriculum = config.curriculum
+    if isinstance(curriculum.stages, list):
+        stages = [stage.model_copy(update={"advance": curriculum.rule(i)}) for i, stage in enumerate(curriculum.stages)]
+        curriculum = curriculum.model_copy(update={"stages": stages})
+    return config.model_copy(update={"options": options.model_dump(mode="json"), "curriculum": curriculum})
+
+
+def _merged(common: Any, own: Any) -> Any:
+    if isinstance(common, Mapping) and isinstance(own, Mapping):
+        return {**common, **{name: _merged(common.get(name), value) for name, value in own.items()}}
+    return own

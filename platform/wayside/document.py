@@ -1,0 +1,220 @@
+"""Settings as users write them, in YAML and as `key=value`. Each value keeps its place, so that errors can name it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, ClassVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from wayside_envs.errors import InputError
+from wayside_envs.registry import suggest
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 100_000
+MAX_DEPTH = 32
+REQUIRED = "???"
+"""Stands for a value that the user has to give."""
+
+Key = tuple[str | int, ...]
+"""The way to a value, such as `("curriculum", "stages", 0)`."""
+
+
+class _Loader(yaml.SafeLoader):
+    """Plain values as people mean them: `3e-4` is a number, `010` is ten, and `no` and `1:30` are text."""
+
+    yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
+
+
+_TAG = "tag:yaml.org,2002:"
+for _kind, _pattern in {
+    "null": r"~|null|",
+    "bool": r"true|false",
+    "int": r"[-+]?\d+(_\d+)*",
+    "float": r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)(e[-+]?\d+)?",
+    "merge": r"<<",
+}.items():
+    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(rf"({_pattern})\Z", re.IGNORECASE), None)
+_Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))
+
+
+class Document:
+    """A mapping of settings, and where each came from."""
+
+    def __init__(self, origin: str, data: dict[str, Any] | None = None) -> None:
+        self.data = data or {}
+        self._places: dict[Key, str] = {(): origin}
+        self._value_count = 0
+
+    @classmethod
+    def read(cls, path: Path) -> "Document":
+        try:
+            with path.open("rb") as file:
+                text = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from error
+        if len(text) > MAX_BYTES:
+            raise InputError(f"{path}: a config may have at most {MAX_BYTES:,} bytes")
+        document = cls(str(path))
+        document.data = document._parse(text, (), f"{path}, line {{}}")
+        document._places[()] = str(path)
+        if not isinstance(document.data, dict):
+            raise InputError(f"{path}: not a config, which has lines such as `domain: rail`")
+        return document
+
+    def override(self, assignment: str) -> None:
+        """Apply `a.b.0=value`. The value is YAML if it starts with a bracket or a quote, and else one plain value."""
+        name, equals, text = assignment.partition("=")
+        parts = re.sub(r"\[(\d+)\]", r".\1", name.strip()).split(".")
+        if not equals or not all(parts):
+            raise InputError(f"command line: {assignment!r} is not of the form key=value")
+        holder: Any = self.data
+        key: Key = ()
+        for part in parts[:-1]:
+            key = self._step(holder, key, part)
+            if isinstance(holder, dict) and holder.get(part) is None:
+                holder[part] = {}
+                self._places[key] = "command line"
+            holder = holder[key[-1]]
+        key = self._step(holder, key, parts[-1])
+        self._places = {known: place for known, place in self._places.items() if known[: len(key)] != key}
+        holder[key[-1]] = self._parse(text.strip(), key, "command line")
+
+    def check_required(self) -> None:
+        missing = list(_required_keys(self.data, ()))
+        if missing:
+            assignments = " ".join(f"{_dotted(key)}=..." for key in missing)
+            raise self.error(missing[0], f"needs a value from you; add to the command: {assignments}")
+
+    def error(self, key: Key, cause: str) -> InputError:
+        place = next(self._places[key[:end]] for end in range(len(key), -1, -1) if key[:end] in self._places)
+        return InputError(": ".join(filter(None, [place, _dotted(key), cause])))
+
+    @contextmanager
+    def checking(self, model: type[BaseModel], *keys: Key) -> Iterator[None]:
+        """Name the place of a failure to validate `model`, whose values come from the first of `keys` that has them."""
+        try:
+            yield
+        except ValidationError as failure:
+            found = [
+                (self._find((*key, *problem["loc"])), key, problem) for problem in failure.errors() for key in keys
+            ]
+            # A misspelt key explains a missing one. Of a union's branches, the one that got furthest was meant.
+            key, start, problem = max(found, key=lambda f: (f[2]["type"] == "extra_forbidden", len(f[0]) - len(f[1])))
+            if problem["type"] == "extra_forbidden":
+                cause = "unknown key" + _suggest_key(model, key[len(start) :])
+            elif problem["type"] == "missing":
+                key, cause = (*key, problem["loc"][-1]), "is missing"
+            elif problem["type"] == "value_error":
+                cause = str(problem["ctx"]["error"])
+            elif problem["type"] in ("model_type", "dict_type"):
+                cause = f"should hold keys and values, not {problem['input']!r:.60}"
+            else:
+                cause = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r:.60}"
+            raise self.error(key, cause) from failure
+        except InputError as failure:
+            raise self.error(self._find(keys[0]), str(failure)) from failure
+
+    def _find(self, location: Key) -> Key:
+        """The steps of a pydantic location that were written; it also has labels of unions and implied lists."""
+        value: Any = self.data
+        key: Key = ()
+        for part in location:
+            if part in (value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()):
+                value, key = value[part], (*key, part)
+        return key
+
+    def _step(self, holder: Any, key: Key, part: str) -> Key:
+        if isinstance(holder, list):
+            if part in map(str, range(len(holder))):
+                return (*key, int(part))
+            cause = f"has no item {part!r}; it is a list of {len(holder)}, counted from 0"
+        elif isinstance(holder, dict) and not part.isdigit():
+            return (*key, part)
+        else:
+            cause = f"has no part {part!r}; give its whole value"
+        raise InputError(f"command line: {_dotted(key) or 'the config'} {cause}")
+
+    def _parse(self, text: str | bytes, key: Key, place: str) -> Any:
+        """A file's bytes or an override's value. `{}` in the place stands for the line number."""
+
+        def at(line: int) -> str:
+            return re.sub(r"\{\}\Z", str(line + 1), place)
+
+        def build(node: Any, key: Key, line: int) -> Any:
+            self._places[key] = at(line)
+            self._value_count += 1
+            if len(key) > MAX_DEPTH or self._value_count > MAX_VALUES:
+                raise self.error(key[:1], f"nested deeper than {MAX_DEPTH}, or past {MAX_VALUES:,} values")
+            if isinstance(node, yaml.SequenceNode):
+                return [build(item, (*key, index), item.start_mark.line) for index, item in enumerate(node.value)]
+            if isinstance(node, yaml.ScalarNode):
+                try:
+                    return _Loader("").construct_document(node)
+                except (ValueError, LookupError, AttributeError) as error:
+                    raise self.error(key, f"cannot read the value {node.value!r:.60}") from error
+            merged, own = {}, {}
+            for name, value in node.value:
+                if not isinstance(name, yaml.ScalarNode):
+                    raise self.error(key, "a key must be a word")
+                if name.tag == _TAG + "merge":
+                    bases = build(value, (*key, "<<"), name.start_mark.line)
+                    for base in reversed(bases if isinstance(bases, list) else [bases]):
+                        if not isinstance(base, dict):
+                            raise self.error((*key, "<<"), "only keys and values can be merged")
+                        merged.update(base)
+                    continue
+                built = build(value, (*key, name.value), name.start_mark.line)
+                if name.value in own:
+                    raise self.error((*key, name.value), "this key is given twice")
+                own[name.value] = built
+            return merged | own
+
+        try:
+            if isinstance(text, str) and not text.startswith(("[", "{", "'", '"')):
+                return build(yaml.ScalarNode(_Loader("").resolve(yaml.ScalarNode, text, (True, False)), text), key, 0)
+            root = yaml.compose(text, _Loader)
+            return None if root is None else build(root, key, 0)
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark or error.context_mark
+            cause = ", ".join(filter(None, [error.context, error.problem]))
+            raise InputError(f"{at(mark.line if mark else 0)}: not valid YAML: {cause}") from error
+        except yaml.YAMLError as error:
+            raise self.error(key, f"not UTF-8 text: {str(error).splitlines()[0]}") from error
+        except RecursionError as error:
+            raise self.error(key, f"nested deeper than {MAX_DEPTH}") from error
+
+
+def _dotted(key: Key) -> str:
+    return ".".join(map(str, key))
+
+
+def _required_keys(value: Any, key: Key) -> Iterator[Key]:
+    if value == REQUIRED:
+        yield key
+    elif isinstance(value, dict | list):
+        for part, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _required_keys(item, (*key, part))
+
+
+def _known_keys(annotation: Any, key: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """Every key that the models in a type take, without list indexes."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel) and len(key) < MAX_DEPTH:
+        for name, field in annotation.model_fields.items():
+            yield (*key, name)
+            yield from _known_keys(field.annotation, (*key, name))
+    for argument in get_args(annotation):
+        yield from _known_keys(argument, key)
+
+
+def _suggest_key(model: type[BaseModel], unknown: Key) -> str:
+    *section, word = (part for part in unknown if isinstance(part, str))
+    known = list(dict.fromkeys(_known_keys(model)))
+    beside = [key[-1] for key in known if list(key[:-1]) == section]
+    elsewhere = [_dotted(key) for key in known if key[-1] == word]
+    if elsewhere and not get_close_matches(word, beside, cutoff=0.85):
+        return f"; did you mean {min(elsewhere, key=len)!r}?"
+    return suggest(word, beside)
