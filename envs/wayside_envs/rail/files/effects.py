@@ -1,0 +1,101 @@
+"""The malfunction generators in a Flatland pickle."""
+
+from typing import Any
+
+import numpy as np
+
+from wayside_envs.errors import InputError
+from wayside_envs.rail.files.pickles import Instance
+from wayside_envs.rail.files.values import items, mapping, number, shown, text, whole, wrong
+from wayside_envs.rail.scenario import Malfunctions, RandomState
+
+SEVERAL = "flatland.core.effects_generator.MultiEffectsGeneratorWrapped"
+BREAKDOWNS = "flatland.envs.malfunction_effects_generators.MalfunctionEffectsGenerator"
+DEPARTURE_DELAYS = "flatland.envs.malfunction_effects_generators.IntermediateStopMalfunctionEffectsGenerator"
+WITHOUT_EFFECT = (
+    "flatland.core.effects_generator.EffectsGenerator",
+    "flatland.envs.record_steps_effects_generator.RecordStepsEffectsGenerator",
+)
+PARAMETERS = ("malfunction_rate", "min_duration", "max_duration")
+
+
+def malfunctions(saved: dict[str, Any]) -> list[Malfunctions]:
+    """In the order in which they draw."""
+    if saved.get("effects_generator") is not None:
+        return _generators(saved["effects_generator"])
+    match saved.get("malfunction"):
+        case Instance(args=(float(), int(), int())) as parameters:
+            return [_breakdowns(parameters, saved)]
+        case None | Instance(args=(_, _, _)):  # Flatland ignores parameters of any other types.
+            return []
+        case other:
+            raise wrong("malfunction", other, "Flatland's MalfunctionProcessData")
+
+
+def random_state(value: object, what: str) -> RandomState | None:
+    if value is None:
+        return None
+    match value:
+        case ("MT19937", key, position, *_):
+            words = [whole(word, f"a word of {what}") for word in items(key, f"the key of {what}", 624)]
+            position = whole(position, f"the position of {what}")
+            # From a key of zeros the generator gives only zeros.
+            if min(words) >= 0 and max(words) < 2**32 and any(words[1:]) and 0 <= position <= 624:
+                return RandomState(np.array(words, np.uint32), position)
+    raise InputError(f"{what} is not a state of NumPy's MT19937")
+
+
+def _generators(value: object) -> list[Malfunctions]:
+    state = mapping(value, "an effects generator")
+    name = text(state.get("cls"), "the class of an effects generator")
+    if name in WITHOUT_EFFECT:
+        return []
+    if name not in (SEVERAL, BREAKDOWNS, DEPARTURE_DELAYS):
+        raise InputError(f"the effects generator {shown(name)} is not modelled")
+    specs = mapping(state.get("specs", {}), "the specs of an effects generator")
+    args = items(specs.get("args", ()), "the args of an effects generator")
+    if name == SEVERAL:
+        return [source for part in args for source in _generators(part)]
+    if args:
+        raise InputError(f"positional arguments to {name} are not modelled")
+    settings = mapping(specs.get("kwargs", {}), "the kwargs of an effects generator")
+    if name == BREAKDOWNS:
+        _refuse_others(settings, "param_malfunction_gen", *_BLOCK)
+        return [_breakdowns(settings.get("param_malfunction_gen"), settings)]
+    _refuse_others(settings, *PARAMETERS, "earliest_malfunction")
+    earliest = settings.get("earliest_malfunction")
+    earliest = 0 if earliest is None else whole(earliest, "earliest_malfunction")
+    return [_with_parameters(dict.fromkeys(PARAMETERS, 0) | settings)._replace(at_stops=True, earliest=earliest)]
+
+
+_BLOCK = ("malfunction_cached_random_state", "malfunction_rand_idx", "malfunction_cached_rand")
+
+
+def _breakdowns(parameters: object, settings: dict[str, Any]) -> Malfunctions:
+    if parameters is None:
+        return Malfunctions(0.0, 0, 0)
+    if isinstance(parameters, Instance):
+        parameters = dict(zip(PARAMETERS, parameters.args, strict=False))
+    parameters = mapping(parameters, "param_malfunction_gen")
+    _refuse_others(parameters, *PARAMETERS)
+    state, index, draws = map(settings.get, _BLOCK)
+    if draws is not None and state is None:
+        raise InputError("malfunction_cached_rand, a stored block of draws from an old Flatland, is not modelled")
+    return _with_parameters(parameters)._replace(
+        block_state=random_state(state, "malfunction_cached_random_state"),
+        block_index=0 if index is None else whole(index, "malfunction_rand_idx"),
+    )
+
+
+def _with_parameters(parameters: dict[str, Any]) -> Malfunctions:
+    return Malfunctions(
+        float(number(parameters.get("malfunction_rate"), "malfunction_rate")),
+        whole(parameters.get("min_duration"), "min_duration"),
+        whole(parameters.get("max_duration"), "max_duration"),
+    )
+
+
+def _refuse_others(settings: dict[str, Any], *known: str) -> None:
+    for key in settings:
+        if key not in known:
+            raise InputError(f"the malfunction setting {shown(key)} is not modelled")

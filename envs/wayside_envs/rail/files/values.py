@@ -1,0 +1,110 @@
+"""Checks that turn what a file holds into values of known types, and say where a bad one lies."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from wayside_envs.errors import InputError
+from wayside_envs.rail.network import MAX_SIDE, NOWHERE, Cell, Network
+
+LARGEST = 2**64
+
+
+@contextmanager
+def inside(place: object) -> Iterator[None]:
+    """Put the place in front of the message of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        name = str(place)
+        raise InputError(f"{name if name.isprintable() else repr(name)}: {error}") from None
+
+
+def shown(value: object) -> str:
+    """A short form of a value that is safe in a one-line message."""
+    if value is None or isinstance(value, str | int | float | np.number | Fraction):
+        text = repr(value) if isinstance(value, str) else str(value)
+        return "missing" if value is None else text if len(text) <= 120 else text[:120] + "..."
+    if isinstance(value, list | tuple):
+        return f"a list of {len(value)}"
+    return "a mapping" if isinstance(value, dict) else "an object"
+
+
+def wrong(what: str, value: object, expected: str) -> InputError:
+    return InputError(f"{what} is {shown(value)}; it must be {expected}")
+
+
+def mapping(value: object, what: str) -> dict[Any, Any]:
+    if not isinstance(value, dict):
+        raise wrong(what, value, "a mapping")
+    return value
+
+
+def items(value: object, what: str, length: int | None = None) -> Sequence[Any]:
+    if isinstance(value, np.ndarray) and value.ndim == 1 and length == len(value):
+        return value.tolist()
+    if not isinstance(value, list | tuple) or length not in (None, len(value)):
+        raise wrong(what, value, "a list" if length is None else f"a list of {length}")
+    return value
+
+
+def text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise wrong(what, value, "text")
+    return value
+
+
+def number(value: Any, what: str) -> int | float | Fraction:
+    value = value.item() if isinstance(value, np.number) else value
+    if type(value) not in (int, float, Fraction) or not abs(value) < LARGEST:
+        raise wrong(what, value, "a finite number")
+    return value
+
+
+def whole(value: object, what: str) -> int:
+    if (checked := number(value, what)) % 1:
+        raise wrong(what, value, "a whole number")
+    return int(checked)
+
+
+def cell(value: object, what: str) -> Cell:
+    row, column = items(value, what, 2)
+    return whole(row, f"the row of {what}"), whole(column, f"the column of {what}")
+
+
+def speed(value: object, what: str) -> Fraction:
+    """Flatland's rule for floats: 1/n if that is within 0.01, or else the decimal as written."""
+    checked = number(value, what)
+    if not isinstance(checked, float):
+        return Fraction(checked)
+    part = checked % 1
+    if np.isclose(part, 0):
+        return Fraction(math.floor(checked))
+    if np.isclose(1 / round(1 / part), part, atol=0.01):
+        return math.floor(checked) + Fraction(1, round(1 / part))
+    return Fraction(str(checked))
+
+
+def grid(value: object) -> np.ndarray:
+    rows = value if isinstance(value, np.ndarray) and value.ndim == 2 else items(value, "the grid")
+    width = len(rows[0]) if len(rows) and isinstance(rows[0], list | tuple | np.ndarray) and np.iterable(rows[0]) else 0
+    if not 0 < width <= MAX_SIDE or len(rows) > MAX_SIDE:
+        raise InputError(f"the grid is {len(rows)} by {width} cells; each side must be from 1 to {MAX_SIDE}")
+    codes = np.empty((len(rows), width), np.uint16)
+    for index, row in enumerate(rows):
+        checked = items(row, f"row {index} of the grid", width)
+        for column, code in enumerate(checked):
+            if (type(code) is not int and not isinstance(code, np.integer)) or not 0 <= code <= 0xFFFF:
+                raise wrong(f"cell ({index}, {column}) of the grid", code, "a whole number from 0 to 65535")
+        codes[index] = checked
+    return codes
+
+
+def nodes(network: Network, places: Sequence[tuple[Cell, int | None]]) -> tuple[int, ...]:
+    """The nodes among these cells and headings. No train can ever be at the others."""
+    found = (network.node(position, heading) for position, heading in places if heading is not None)
+    return tuple(dict.fromkeys(node for node in found if node != NOWHERE))
