@@ -1,0 +1,189 @@
+"""The source of generated scenarios, and its settings."""
+
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import cachetools
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
+
+from wayside_envs.contract import Settings
+from wayside_envs.errors import InputError
+from wayside_envs.rail.files import reading
+from wayside_envs.rail.generators.networks import REGIONS, generate_network, region_size
+from wayside_envs.rail.generators.platforms import scene_nodes, scene_platforms
+from wayside_envs.rail.generators.timetables import Demand, one_off_timetable, periodic_timetable
+from wayside_envs.rail.network import Network
+from wayside_envs.rail.scenario import MAX_STEPS, Malfunctions, RandomState, Scenario
+
+DEPARTURE_DELAY = 2, 5
+CACHE_BYTES = 1 << 30
+NETWORK_FIELDS = "stations", "single_track", "networks", "network_seed"
+
+Number = TypeVar("Number")
+
+
+def _low_first(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError("a range is [low, high]")
+    return pair
+
+
+def _shape(value: Any) -> str:
+    return "range" if isinstance(value, list | tuple) else "number"
+
+
+def _quotient(value: Any) -> Any:
+    try:
+        return float(Fraction(value)) if isinstance(value, str) and "/" in value else value
+    except ArithmeticError:
+        return value
+
+
+Ranged = Annotated[
+    Annotated[Number, Tag("number")] | Annotated[tuple[Number, Number], AfterValidator(_low_first), Tag("range")],
+    Discriminator(_shape),
+]
+"""A number, or `[low, high]` with both ends included."""
+Share = Annotated[float, BeforeValidator(_quotient), Field(ge=0, le=1)]
+Speed = Annotated[float, BeforeValidator(_quotient), Field(ge=0.2, le=1)]
+
+
+class GeneratorSettings(Settings):
+    """Fresh lines and timetables, on generated networks or on a map. A range is drawn from for each scenario."""
+
+    map: Path | None = None
+    """A scenario file or drawing whose track is used. Without it, networks are generated."""
+    stations_file: Path | None = None
+    """The map's stations, if the map itself has none."""
+    scene: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """The region whose stations are served, or several to choose from. Without it, all stations are."""
+    stations: Ranged[Annotated[int, Field(ge=2, le=100)]] = 12
+    """The stations of a generated network. A range is drawn from for each network."""
+    single_track: Ranged[Share] = 0.3
+    """The share of a generated network's length that is single track. A range is drawn from for each network."""
+    networks: int = Field(16, ge=1, le=1_000_000)
+    """How many generated networks the scenarios are spread over."""
+    network_seed: int = Field(0, ge=0, lt=2**32)
+    """Which pool of networks that is. Pools with different seeds share none."""
+    trains: Ranged[Annotated[int, Field(ge=1, le=1_000)]] = 10
+    """The number of trains."""
+    line_length: Ranged[Annotated[int, Field(ge=2, le=12)]] = (2, 4)
+    """The stops of a line, with origin and target. A range is drawn from for each line."""
+    speeds: tuple[Speed, ...] = Field((1.0,), min_length=1, max_length=100)
+    """The speed classes in cells a step, such as 0.8 or 4/5. Each line has one of them."""
+    period: Ranged[Annotated[int, Field(ge=1, le=2_000)]] | None = None
+    """Steps between the trains of a line. Without it, each train has a line of its own."""
+    travel_factor: Ranged[Annotated[float, Field(ge=1, le=3)]] = 1.3
+    """The time that the timetable allows, over the shortest running time."""
+    malfunction_rate: Ranged[Share] = 0.0
+    """Breakdowns for each train and step, such as 0.002 or 1/500."""
+    malfunction_duration: Ranged[Annotated[int, Field(ge=0, le=10_000)]] = (20, 50)
+    """The steps that a breakdown lasts. A range is drawn from for each breakdown."""
+    departure_delay_rate: Ranged[Share] = 0.0
+    """Delays of 2 to 5 steps, for each step that a train stands at a stop. 0.1 is usual."""
+
+
+class GeneratedSource:
+    """Draws a new scenario for each seed."""
+
+    def __init__(self, settings: GeneratorSettings, name: str | None = None) -> None:
+        self.settings = settings
+        self.name = name or _describe(settings)
+        self.max_agents: int = _ends(settings.trains)[1]
+        self._scenes = settings.scene if isinstance(settings.scene, tuple) else (settings.scene,)
+        self._speeds = np.array([Fraction(v).limit_denominator(100).as_integer_ratio() for v in settings.speeds])
+        self._map = _load_map(settings)
+        for scene in self._scenes:
+            self._check_scene(scene)
+
+    def draw(self, seed: int) -> Scenario:
+        settings, rng = self.settings, np.random.default_rng(seed)
+        network = self._map or _pool_network(
+            _ends(settings.stations),
+            _ends(settings.single_track),
+            settings.network_seed,
+            int(rng.integers(settings.networks)),
+        )
+        table = scene_platforms(network, self._scenes[rng.integers(len(self._scenes))])
+        trains, factor = _pick(settings.trains, rng), _pick(settings.travel_factor, rng)
+        demand = Demand(trains, _ends(settings.line_length), self._speeds, factor)
+        if settings.period is None:
+            timetable = one_off_timetable(table, demand, rng)
+        else:
+            timetable = periodic_timetable(table, demand, _pick(settings.period, rng), rng)
+        if timetable.max_steps > MAX_STEPS:
+            raise InputError(f"{self.name}: the lines are too long or slow for the limit of {MAX_STEPS} steps")
+        delays = Malfunctions(_pick(settings.departure_delay_rate, rng), *DEPARTURE_DELAY, at_stops=True)
+        breakdowns = Malfunctions(_pick(settings.malfunction_rate, rng), *_ends(settings.malfunction_duration))
+        malfunctions = tuple(kind for kind in (delays, breakdowns) if kind.rate > 0)
+        return Scenario(self.name, network, *timetable, malfunctions, RandomState.draw(rng))
+
+    def _check_scene(self, scene: str | None) -> None:
+        if self._map is None:
+            place, known = "a generated network", list(REGIONS)
+            stations = _ends(self.settings.stations)[0]
+            stations = stations if scene is None else region_size(stations)
+        else:
+            place = str(self.settings.stations_file or self.settings.map)
+            known = sorted({name for station in self._map.stations for name in station.scenes})
+            stations = len(scene_nodes(self._map, scene))
+        if scene is not None:
+            if scene not in known:
+                raise InputError(f"{place} has no scene {scene!r}; it has {', '.join(known) or 'none'}")
+            place = f"scene {scene!r} of {place}"
+        if stations < (stops := _ends(self.settings.line_length)[0]):
+            raise InputError(f"{place} has {stations} stations, too few for a line_length of {stops}")
+        if self._map is not None and not scene_platforms(self._map, scene).has_line():
+            raise InputError(f"{place} has no station from which a train can reach another")
+
+
+def _load_map(settings: GeneratorSettings) -> Network | None:
+    if settings.map is None:
+        if settings.stations_file is not None:
+            raise InputError(f"{settings.stations_file}: a stations_file needs a map")
+        return None
+    for field in NETWORK_FIELDS:
+        if getattr(settings, field) != GeneratorSettings.model_fields[field].default:
+            raise InputError(f"{settings.map}: {field} is a setting of generated networks and cannot go with a map")
+    network = reading.read_map(settings.map, settings.stations_file)
+    if not network.stations:
+        raise InputError(f"{settings.map} has no stations; name a file that lists them as stations_file")
+    return network
+
+
+def _table_bytes(network: Network) -> int:
+    """What its two distance tables take once both headings of every platform are in them."""
+    return 2 * 4 * len(network.nodes) * sum(2 * len(station.platforms) for station in network.stations)
+
+
+@cachetools.cached(cachetools.LRUCache(CACHE_BYTES, _table_bytes))
+def _pool_network(stations: tuple[int, int], single_track: tuple[float, float], pool: int, index: int) -> Network:
+    rng = np.random.default_rng(np.random.SeedSequence(pool, spawn_key=(index,)))
+    return generate_network(_pick(stations, rng), rng.uniform(*single_track), rng)
+
+
+def _ends(value: Any) -> tuple[Any, Any]:
+    return value if isinstance(value, tuple) else (value, value)
+
+
+def _pick(value: Any, rng: np.random.Generator) -> Any:
+    if not isinstance(value, tuple):
+        return value
+    return int(rng.integers(*value, endpoint=True)) if isinstance(value[0], int) else rng.uniform(*value)
+
+
+def _describe(settings: GeneratorSettings) -> str:
+    def span(value: Any) -> str:
+        return "-".join(map(str, dict.fromkeys(_ends(value))))
+
+    parts = [
+        settings.map.stem if settings.map else f"{span(settings.stations)} stations",
+        "+".join(settings.scene) if isinstance(settings.scene, tuple) else settings.scene,
+        "1 train" if _ends(settings.trains) == (1, 1) else f"{span(settings.trains)} trains",
+        settings.period and f"every {span(settings.period)}",
+        _ends(settings.malfunction_rate)[1] and "breakdowns",
+        _ends(settings.departure_delay_rate)[1] and "delays",
+    ]
+    return ", ".join(str(part) for part in parts if part)
