@@ -36,9 +36,9 @@ class Platforms(NamedTuple):
 
     def has_line(self) -> bool:
         """Whether a train can run from some station to another."""
-        station = self.station_starts.searchsorted(np.arange(len(self.distance)), "right")
-        to_cell = np.stack([self.distance[:, start:end].min(axis=1) for start, end in self.same_cell], axis=1)
-        return bool(((to_cell > 0) & (to_cell < UNREACHABLE) & (station[:, None] != station)).any())
+        # Every platform reaches its own station.
+        reachable = np.take_along_axis(self.distance, self.nearest, axis=1) < UNREACHABLE
+        return int(reachable.sum()) > len(self.distance)
 
 
 _known: WeakKeyDictionary[Network, dict[str | None, Platforms]] = WeakKeyDictionary()
@@ -53,9 +53,12 @@ def scene_platforms(network: Network, scene: str | None) -> Platforms:
 
 
 def scene_nodes(network: Network, scene: str | None) -> list[list[int]]:
-    """The platform nodes of each station in a scene."""
-    stations = (station for station in network.stations if scene is None or scene in station.scenes)
-    nodes = ([node for cell in station.platforms for node in network.nodes_in(cell)] for station in stations)
+    """The platform nodes of each station in a scene. A cell that is listed twice counts for one station only."""
+    stations = [station for station in network.stations if scene is None or scene in station.scenes]
+    owners = {cell: index for index, station in enumerate(stations) for cell in station.platforms}
+    nodes: list[list[int]] = [[] for _ in stations]
+    for cell, owner in owners.items():
+        nodes[owner] += network.nodes_in(cell)
     return [own for own in nodes if own]
 
 

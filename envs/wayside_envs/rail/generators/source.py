@@ -19,6 +19,7 @@ from wayside_envs.rail.scenario import MAX_STEPS, Malfunctions, RandomState, Sce
 
 DEPARTURE_DELAY = 2, 5
 CACHE_BYTES = 1 << 30
+"""Room for the default pool of the largest networks."""
 NETWORK_FIELDS = "stations", "single_track", "networks", "network_seed"
 
 Number = TypeVar("Number")
@@ -63,7 +64,7 @@ class GeneratorSettings(Settings):
     """The stations of a generated network. A range is drawn from for each network."""
     single_track: Ranged[Share] = 0.3
     """The share of a generated network's length that is single track. A range is drawn from for each network."""
-    networks: int = Field(16, ge=1, le=1_000_000)
+    networks: int = Field(8, ge=1, le=1_000_000)
     """How many generated networks the scenarios are spread over."""
     network_seed: int = Field(0, ge=0, lt=2**32)
     """Which pool of networks that is. Pools with different seeds share none."""
@@ -134,7 +135,7 @@ class GeneratedSource:
                 raise InputError(f"{place} has no scene {scene!r}; it has {', '.join(known) or 'none'}")
             place = f"scene {scene!r} of {place}"
         if stations < (stops := _ends(self.settings.line_length)[0]):
-            raise InputError(f"{place} has {stations} stations, too few for a line_length of {stops}")
+            raise InputError(f"{place} has too few stations ({stations}) for a line_length of {stops}")
         if self._map is not None and not scene_platforms(self._map, scene).has_line():
             raise InputError(f"{place} has no station from which a train can reach another")
 

@@ -1,0 +1,124 @@
+"""Generated networks, checked by Flatland's own rules and by plain searches."""
+
+import numpy as np
+import pytest
+from flatland.envs.grid.rail_env_grid import RailEnvTransitionsEnum as Codes
+from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
+
+from wayside_envs.rail.generators.networks import REGIONS, generate_network, region_size
+from wayside_envs.rail.generators.platforms import scene_platforms
+from wayside_envs.rail.network import NOWHERE
+
+CASES = [(stations, share) for stations in (2, 3, 4, 5, 7, 12, 25) for share in (0, 0.3, 0.6, 1)] + [(100, 0.3)]
+
+
+def generate(stations, single_track, seed):
+    return generate_network(stations, single_track, np.random.default_rng(seed))
+
+
+@pytest.fixture(scope="module", params=range(len(CASES)), ids=map(str, CASES))
+def network(request):
+    stations, share = CASES[request.param]
+    network = generate(stations, share, request.param)
+    assert len(network.stations) == stations
+    return network
+
+
+def reached(exits, start):
+    seen, frontier = {start}, {start}
+    while frontier:
+        frontier = {after for node in frontier for after in exits[node]} - seen - {NOWHERE}
+        seen |= frontier
+    return seen
+
+
+def test_flatland_accepts_every_cell(network):
+    height, width = network.grid.shape
+    rail = RailGridTransitionMap(width, height, grid=network.grid)
+    for cell in np.argwhere(network.grid).tolist():
+        assert rail.cell_neighbours_valid(tuple(cell), check_this_cell=True), cell
+    assert all(network.grid[cell] == Codes.diamond_crossing for cell in network.level_free)
+
+
+def test_a_train_gets_from_anywhere_to_anywhere(network):
+    exits = network.nodes["exits"].tolist()
+    entries = {node: [] for node in range(NOWHERE, len(exits))}
+    for node, pair in enumerate(exits):
+        for after in pair:
+            entries[after].append(node)
+    assert len(reached(exits, 0)) == len(reached(entries, 0)) == len(exits)
+
+
+def test_platforms_are_on_plain_track(network):
+    for station in network.stations:
+        assert 2 <= len(station.platforms) <= 6
+        for row, column in station.platforms:
+            across, down = network.grid[row, column - 1 : column + 2], network.grid[row - 1 : row + 2, column]
+            assert (across == Codes.horizontal_straight).all() or (down == Codes.vertical_straight).all()
+
+
+def test_regions_have_their_stated_size(network):
+    for region in REGIONS:
+        assert sum(region in station.scenes for station in network.stations) == region_size(len(network.stations))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_trains_reach_every_station_of_a_double_track_network_keeping_right(seed):
+    network = generate(12, 0, seed)
+    wrong = network.nodes["wrong_side"]
+    # A train that turns round at a dead end is on the left until the next crossover.
+    dead_ends = np.argwhere(np.isin(network.grid, [code for code in Codes if code.name.startswith("dead_end")]))
+    for cell in dead_ends:
+        wrong = wrong & (np.abs(network.places[:, :2] - cell).sum(axis=1) > 20)
+    exits = np.where(wrong[network.nodes["exits"]], NOWHERE, network.nodes["exits"]).tolist()
+    stations = [{node for cell in own.platforms for node in network.nodes_in(cell)} for own in network.stations]
+    for own in stations:
+        seen = reached(exits, next(node for node in own if not wrong[node]))
+        assert all(seen & other for other in stations)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_throats_join_every_platform_to_both_tracks(seed):
+    network = generate(12, 0, seed)
+    exits = network.nodes["exits"].tolist()
+    for station in network.stations:
+        ends = {}
+        for node in (node for cell in station.platforms for node in network.nodes_in(cell)):
+            heading = network.places[node, 2]
+            axis = heading % 2
+            inside = np.abs(network.places[:, axis] - network.places[node, axis]) <= 7
+            seen = reached({own: exits[own] if inside[own] else () for own in np.arange(len(exits))}, node)
+            ends.setdefault(heading, set()).add(frozenset(own for own in seen if not inside[own]))
+        assert [[len(tracks) for tracks in own] for own in ends.values()] == [[2], [2]]
+
+
+def test_single_track_sets_the_share_of_lone_track():
+    def lone_share(single_track):
+        grid = generate(40, single_track, 0).grid
+        lone = beside = 0
+        for cells, code in ((grid, Codes.horizontal_straight), (grid.T, Codes.vertical_straight)):
+            alone = (cells[:-2] == 0) & (cells[2:] == 0)
+            lone += ((cells[1:-1] == code) & alone).sum()
+            beside += ((cells[1:-1] == code) & ~alone).sum()
+        return lone / (lone + beside / 2)
+
+    assert lone_share(0) < 0.01
+    assert 0.3 < lone_share(0.5) < 0.5
+    assert lone_share(1) > 0.6  # stations, passing loops and junctions have a second track
+
+
+def test_neighbouring_stations_are_tens_of_cells_apart():
+    table = scene_platforms(generate(25, 0.3, 0), None)
+    to_next = np.where(table.is_next, np.take_along_axis(table.distance, table.nearest, axis=1), np.inf).min(axis=1)
+    low, high = np.percentile(to_next[np.isfinite(to_next)], [10, 90])
+    assert 18 <= low < high <= 70
+
+
+def test_networks_have_every_feature_and_follow_their_seed():
+    networks = [generate(15, 0.3, seed) for seed in range(6)]
+    codes = {Codes(code).name for network in networks for code in np.unique(network.grid)}
+    for feature in ("dead_end", "single_slip", "simple_switch", "diamond"):
+        assert any(name.startswith(feature) for name in codes), feature
+    assert any(network.level_free for network in networks)
+    assert len({network.grid.tobytes() for network in networks}) == len(networks)
+    assert np.array_equal(generate(15, 0.3, 0).grid, networks[0].grid)
