@@ -87,7 +87,7 @@ def _thread(table: Platforms, stations: np.ndarray, costs: np.ndarray, line: np.
     starts = table.station_starts
     for stop in range(len(stations) - 1, -1, -1):
         for platform in range(starts[stations[stop]], starts[stations[stop] + 1]):
-            costs[platform] = 2 * PLATFORM_DETOUR * np.random.random()
+            costs[platform] = PLATFORM_DETOUR * np.random.random()
             if stop + 1 < len(stations):
                 costs[platform] += _cheapest(table, platform, stations[stop + 1], costs)[1]
     for stop, station in enumerate(stations):

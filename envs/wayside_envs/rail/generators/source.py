@@ -172,7 +172,8 @@ def _ends(value: Any) -> tuple[Any, Any]:
 def _pick(value: Any, rng: np.random.Generator) -> Any:
     if not isinstance(value, tuple):
         return value
-    return int(rng.integers(*value, endpoint=True)) if isinstance(value[0], int) else rng.uniform(*value)
+    low, high = value
+    return int(rng.integers(low, high + 1)) if isinstance(low, int) else rng.uniform(low, high)
 
 
 def _describe(settings: GeneratorSettings) -> str:
