@@ -249,7 +249,7 @@ def test_impossible_settings_are_refused_at_once(branch_line, on_map, settings, 
 
 @pytest.mark.parametrize(
     ("stations", "message"),
-    [([], "has no stations"), ([Station(((0, 1),)), Station(((1, 1),))], "no station from which a train can reach")],
+    [([], "too few stations"), ([Station(((0, 1),)), Station(((1, 1),))], "no station from which a train can reach")],
 )
 def test_a_map_without_a_line_is_refused(branch_line, monkeypatch, stations, message):
     two_lines = reading.read_map(None, None).grid.repeat(2, axis=0)

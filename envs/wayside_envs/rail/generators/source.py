@@ -148,10 +148,7 @@ def _load_map(settings: GeneratorSettings) -> Network | None:
     for field in NETWORK_FIELDS:
         if getattr(settings, field) != GeneratorSettings.model_fields[field].default:
             raise InputError(f"{settings.map}: {field} is a setting of generated networks and cannot go with a map")
-    network = reading.read_map(settings.map, settings.stations_file)
-    if not network.stations:
-        raise InputError(f"{settings.map} has no stations; name a file that lists them as stations_file")
-    return network
+    return reading.read_map(settings.map, settings.stations_file)
 
 
 def _table_bytes(network: Network) -> int:
