@@ -1,0 +1,49 @@
+"""A checkpoint's files: arrays in safetensors and the rest in JSON, so that opening one runs no code."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from wayside_envs.errors import InputError
+
+FORMAT = 1
+STATE_FILE, ARRAYS_FILE = "checkpoint.json", "checkpoint.safetensors"
+
+
+def write_state(folder: Path, state: dict[str, Any]) -> None:
+    """`state` is what JSON can hold, with NumPy arrays anywhere in it."""
+    arrays: dict[str, np.ndarray] = {}
+
+    def set_aside(array: np.ndarray) -> dict[str, str]:
+        name = str(len(arrays))
+        arrays[name] = np.array(array, order="C")
+        return {"$array": name}
+
+    text = json.dumps(state, default=set_aside)
+    content = safetensors.numpy.save(arrays)
+    (folder / ARRAYS_FILE).write_bytes(content)
+    stored = {"format": FORMAT, "arrays_sha256": hashlib.sha256(content).hexdigest(), "state": json.loads(text)}
+    (folder / STATE_FILE).write_text(json.dumps(stored, indent=1))
+
+
+def read_state(folder: Path) -> dict[str, Any]:
+    try:
+        text = (folder / STATE_FILE).read_bytes()
+        stored = json.loads(text)
+        if stored["format"] > FORMAT:
+            raise InputError(f"{folder}: has format {stored['format']}, and this Wayside reads up to {FORMAT}")
+        content = (folder / ARRAYS_FILE).read_bytes()
+        if hashlib.sha256(content).hexdigest() != stored["arrays_sha256"]:
+            raise InputError(f"{folder / ARRAYS_FILE}: damaged; its checksum is not the one in {STATE_FILE}")
+        arrays = safetensors.numpy.load(content)
+        return json.loads(text, object_hook=lambda item: arrays[item["$array"]] if "$array" in item else item)["state"]
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from error
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{folder / STATE_FILE}: damaged, or not a checkpoint") from error
