@@ -17,17 +17,15 @@ def domain_names() -> list[str]:
 
 def load_domain(name: str) -> Domain:
     """A registered domain by name, or any other by import path (`package.module:DOMAIN`)."""
-    if ":" in name:
-        try:
-            domain = pkgutil.resolve_name(name)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise InputError(f"cannot import the domain {name!r}: {error}") from error
-        if not isinstance(domain, Domain):
-            raise InputError(f"{name!r} is not an instance of wayside_envs.contract.Domain")
-        return domain
-    if name not in domain_names():
+    if ":" not in name and name not in domain_names():
         raise InputError(f"unknown domain {name!r}{suggest(name, domain_names())}")
-    return entry_points(group="wayside.domains")[name].load()
+    try:
+        domain = pkgutil.resolve_name(name) if ":" in name else entry_points(group="wayside.domains")[name].load()
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"cannot import the domain {name!r}: {error}") from error
+    if not isinstance(domain, Domain):
+        raise InputError(f"{name!r} is not an instance of wayside_envs.contract.Domain")
+    return domain
 
 
 def domain_of(name: str) -> Domain | None:

@@ -29,34 +29,34 @@ Scenarios = Annotated[list[Any], BeforeValidator(_as_scenario_list)]
 
 
 class Network(Settings):
-    hidden: list[Annotated[int, Field(ge=1, le=8192)]] = Field([128, 128], min_length=1, max_length=16)
+    hidden: list[Annotated[int, Field(ge=1, le=8192)]] = Field(default=[128, 128], min_length=1, max_length=16)
     """The widths of the ReLU layers, in the actor and in the critic."""
 
 
 class Learning(Settings):
-    batch_size: int = Field(32_000, ge=2, le=10_000_000)
+    batch_size: int = Field(default=32_000, ge=2, le=10_000_000)
     """Decisions sampled for each update, over all runners."""
-    minibatch_size: int = Field(1000, ge=2, le=10_000_000)
+    minibatch_size: int = Field(default=1000, ge=2, le=10_000_000)
     """Decisions in each gradient step."""
-    epochs: int = Field(2, ge=1, le=100)
+    epochs: int = Field(default=2, ge=1, le=100)
     """Passes over each batch."""
-    learning_rate: float = Field(1e-3, gt=0, le=1)
+    learning_rate: float = Field(default=1e-3, gt=0, le=1)
     """Adam's step size at the start of the run."""
-    final_learning_rate: float = Field(1e-4, ge=0, le=1)
+    final_learning_rate: float = Field(default=1e-4, ge=0, le=1)
     """Adam's step size at the end of the run."""
-    gamma: float = Field(0.995, gt=0, le=1)
+    gamma: float = Field(default=0.995, gt=0, le=1)
     """The discount per unit of simulated time."""
-    gae_lambda: float = Field(0.95, ge=0, le=1)
+    gae_lambda: float = Field(default=0.95, ge=0, le=1)
     """How far advantages rely on rewards (1) and not on the critic (0)."""
-    clip: float = Field(0.2, gt=0, le=1)
+    clip: float = Field(default=0.2, gt=0, le=1)
     """PPO's limit on the relative change of an action's probability."""
-    entropy: float = Field(0.01, ge=0, le=10)
+    entropy: float = Field(default=0.01, ge=0, le=10)
     """The weight of the entropy bonus at the start of the run."""
-    final_entropy: float = Field(0.001, ge=0, le=10)
+    final_entropy: float = Field(default=0.001, ge=0, le=10)
     """The weight of the entropy bonus at the end of the run."""
-    value_weight: float = Field(0.5, ge=0, le=100)
+    value_weight: float = Field(default=0.5, ge=0, le=100)
     """The weight of the critic's loss."""
-    max_gradient_norm: float = Field(0.5, gt=0)
+    max_gradient_norm: float = Field(default=0.5, gt=0)
     """Longer gradients are scaled down to this."""
 
     @model_validator(mode="after")
@@ -67,18 +67,18 @@ class Learning(Settings):
 
 
 class Resources(Settings):
-    runners: int = Field(1, ge=0, le=4096)
+    runners: int = Field(default=1, ge=0, le=4096)
     """Processes that simulate. With 0, the process that learns does."""
-    scenes: int = Field(128, ge=1, le=65_536)
+    scenes: int = Field(default=128, ge=1, le=65_536)
     """Episodes that each runner plays side by side."""
-    agents: int = Field(6000, ge=1, le=10_000_000)
+    agents: int = Field(default=6000, ge=1, le=10_000_000)
     """The cap on live agents in each runner, which bounds its memory."""
 
 
 class Stop(Settings):
-    decisions: int | None = Field(None, ge=1, le=MAX_DECISIONS)
+    decisions: int | None = Field(default=None, ge=1, le=MAX_DECISIONS)
     """Stop after learning from this many decisions."""
-    minutes: float | None = Field(None, gt=0, le=1_000_000)
+    minutes: float | None = Field(default=None, gt=0, le=1_000_000)
     """Stop after this much time."""
 
     @model_validator(mode="after")
@@ -93,9 +93,9 @@ class Advance(Settings):
 
     score: float | None = None
     """The mean score to reach."""
-    window: int = Field(200, ge=1, le=1_000_000)
+    window: int = Field(default=200, ge=1, le=1_000_000)
     """The number of the stage's latest episodes in that mean."""
-    decisions: int | None = Field(None, ge=1, le=MAX_DECISIONS)
+    decisions: int | None = Field(default=None, ge=1, le=MAX_DECISIONS)
     """The budget, counted from the start of the stage."""
 
     @property
@@ -113,9 +113,9 @@ class Stage(Settings):
 class CurriculumSettings(Settings):
     mode: Literal["staged", "adaptive"] = "staged"
     """`staged` samples the current stage; `adaptive` samples the stages so far where the score is changing most."""
-    rehearsal: float = Field(0.2, ge=0, lt=1)
+    rehearsal: float = Field(default=0.2, ge=0, lt=1)
     """In staged mode, the share of episodes that come from earlier stages."""
-    floor: float = Field(0.2, gt=0, le=1)
+    floor: float = Field(default=0.2, gt=0, le=1)
     """In adaptive mode, the share of episodes that is spread evenly."""
     advance: Advance = Advance()
     """The rule common to all stages."""
@@ -129,22 +129,22 @@ class CurriculumSettings(Settings):
 
 
 class Validation(Settings):
-    scenarios: Scenarios = Field([])
+    scenarios: Scenarios = Field(default=[])
     """What the policy is judged on. If none are given, the last stage."""
-    episodes: int = Field(4, ge=1, le=100_000)
+    episodes: int = Field(default=4, ge=1, le=100_000)
     """Episodes of each scenario."""
-    every: int = Field(1_000_000, ge=1, le=MAX_DECISIONS)
+    every: int = Field(default=1_000_000, ge=1, le=MAX_DECISIONS)
     """Decisions from one validation to the next."""
 
 
 class Config(Settings):
     domain: str
     """A registered name such as `rail`, or an import path such as `package.module:DOMAIN`."""
-    options: dict[str, Any] = Field({})
+    options: dict[str, Any] = Field(default={})
     """The domain's settings for the whole run."""
-    generator: dict[str, Any] = Field({})
+    generator: dict[str, Any] = Field(default={})
     """Settings common to all generated scenarios, in stages and validation. A scenario's own come first."""
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     algorithm: Literal["ppo", "mappo"] = "mappo"
     """MAPPO's critic also sees a summary of the scene."""
     policies: Literal["shared", "per_group"] = "shared"

@@ -26,6 +26,7 @@ class Curriculum:
         self._names = names or [f"file {number + 1}" for number in range(len(stage_sizes))]
         self._fast, self._slow = np.zeros((2, len(self._stage_of)))
         self._updates = np.zeros(len(self._stage_of), np.int64)
+        self._recent: list[float] = []
         self._enter(0)
 
     @property
@@ -79,7 +80,7 @@ class Curriculum:
             stage += 1
         self.stage = stage
         self._decisions = 0
-        self._recent: list[float] = []
+        self._recent = []
 
     def _track_progress(self, sources: np.ndarray, scores: np.ndarray) -> None:
         counts = np.bincount(sources, minlength=len(self._stage_of))

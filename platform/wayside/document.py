@@ -99,9 +99,8 @@ class Document:
         try:
             yield
         except ValidationError as failure:
-            found = [
-                (self._find((*key, *problem["loc"])), key, problem) for problem in failure.errors() for key in keys
-            ]
+            starts = [self._find(key) for key in keys]
+            found = [(self._find((*at, *problem["loc"])), at, problem) for problem in failure.errors() for at in starts]
             # A misspelt key explains a missing one. Of a union's branches, the one that got furthest was meant.
             key, start, problem = max(found, key=lambda f: (f[2]["type"] == "extra_forbidden", len(f[0]) - len(f[1])))
             if problem["type"] == "extra_forbidden":

@@ -1,0 +1,73 @@
+"""The `wayside` command. It imports nothing heavy until the arguments are known to be good."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from wayside_envs.errors import InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parse(argv)
+    try:
+        from wayside import commands
+
+        getattr(commands, f"run_{arguments.command}")(arguments)
+    except InputError as error:
+        from wayside.terminal import printable
+
+        print(f"wayside: {printable(str(error))}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="wayside", description="Multi-agent reinforcement learning for transport.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add_command(name: str, summary: str) -> Callable[..., object]:
+        return commands.add_parser(name, help=summary, description=summary).add_argument
+
+    add = add_command("train", "Train a policy from a config.")
+    add("config", metavar="CONFIG", help="a YAML file, or the name of a shipped config")
+    add("rest", metavar="key=value", nargs="*", default=[], help="changes to the config, such as stop.minutes=10")
+    add("--out", metavar="DIR", type=Path, help="the run's folder (default: a new one under runs/)")
+
+    add = add_command("evaluate", "Score a policy on scenarios.")
+    add("policy", metavar="POLICY", help="a run folder, a checkpoint, an export, or a baseline such as rail/random")
+    add("rest", metavar="SCENARIO", nargs="+", help="a file, a folder, a zip, or a name such as rail/small")
+    add("--episodes", metavar="N", type=_bounded(int, 1, 10**6), default=1, help="for each scenario (default: 1)")
+    add("--seed", metavar="S", type=_bounded(int, 0, 2**31), default=0, help="the first seed (default: 0, as saved)")
+    add("--json", metavar="FILE", type=Path, help="write each episode and the summary to this file")
+    add("--save-actions", metavar="DIR", type=Path, help="write each episode's actions, for a replay elsewhere")
+    add("--option", metavar="key=value", action="append", default=[], help="set one of the domain's options")
+    add("--domain", metavar="MODULE:NAME", help="the import path of a domain that is not installed")
+
+    add = add_command("bench", "Measure speed beside the peers.")
+    add("domain", metavar="DOMAIN", nargs="?", help="default: every domain that has a benchmark")
+    add("--agents", metavar="N", type=_bounded(int, 1, 10**6), nargs="+", default=[25, 532], help="default: 25 532")
+    add("--seconds", type=_bounded(float, 0.01, 3600), default=10.0, help="for each measurement (default: 10)")
+    add("--json", metavar="FILE", type=Path, help="write the figures to this file")
+
+    add_command("list", "Show the shipped configs, the built-in scenarios and the policies.")
+
+    # argparse gives a list of positional arguments only those before the first option.
+    arguments, unplaced = parser.parse_known_args(argv)
+    if unplaced and ("rest" not in arguments or any(word.startswith("-") for word in unplaced)):
+        parser.error(f"unrecognized arguments: {' '.join(unplaced)}")
+    arguments.rest = [*getattr(arguments, "rest", []), *unplaced]
+    return arguments
+
+
+def _bounded(kind: type, least: float, most: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= kind(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text} is not from {least:,} to {most:,}")
+        return kind(text)
+
+    return number

@@ -1,0 +1,118 @@
+"""What each command of `wayside` does. Only `train` and `bench` import Ray and torch."""
+
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pydantic_core
+from rich.console import Console
+from rich.progress import track
+
+from wayside.config import load_experiment, shipped_configs
+from wayside.evaluate import play_episodes, print_comparison, print_scenarios, summarize
+from wayside.player import find_export, load_player
+from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE
+from wayside.terminal import print_table
+from wayside_envs.contract import Domain
+from wayside_envs.errors import InputError
+from wayside_envs.registry import domain_names, load_domain, open_sources
+
+
+def run_train(arguments: Namespace) -> None:
+    started = time.monotonic()
+    experiment = load_experiment(arguments.config, arguments.rest)
+    from wayside.train import train
+
+    train(experiment, arguments.out, started)
+
+
+def run_evaluate(arguments: Namespace) -> None:
+    domain, options, factory = load_player(arguments.policy, arguments.domain, arguments.option)
+    sources = [source for scenarios in arguments.rest for source in open_sources(domain, scenarios, options)]
+    inputs = [Path(name).expanduser() for name in arguments.rest]
+    if export := find_export(Path(arguments.policy).expanduser()):
+        inputs += [export / DESCRIPTION_FILE, export / WEIGHTS_FILE]
+    if arguments.json:
+        _check_output_file(arguments.json, inputs)
+    if arguments.save_actions:
+        _check_output_folder(arguments.save_actions)
+
+    seeds = range(arguments.seed, arguments.seed + arguments.episodes)
+    episodes = play_episodes(domain, options, factory, sources, seeds, arguments.save_actions)
+    if sys.stderr.isatty():
+        episodes = iter(
+            track(episodes, "Episodes", len(sources) * len(seeds), console=Console(stderr=True), transient=True)
+        )
+    rows = list(episodes)
+    if len(sources) > 1:
+        print_scenarios(rows, len(seeds))
+    print_comparison({arguments.policy: rows})
+    if arguments.json:
+        text = pydantic_core.to_json({"episodes": rows, "summary": summarize(rows)}, indent=2, inf_nan_mode="null")
+        with _writing(arguments.json):
+            arguments.json.write_bytes(text + b"\n")
+
+
+def run_bench(arguments: Namespace) -> None:
+    named = [load_domain(name) for name in ([arguments.domain] if arguments.domain else domain_names())]
+    domains = [domain for domain in named if type(domain).bench_source is not Domain.bench_source]
+    if not domains:
+        raise InputError(f"there is no benchmark for {', '.join(domain.name for domain in named)}")
+    if arguments.json:
+        if len(domains) > 1:
+            raise InputError(f"--json holds one domain; name one of {', '.join(domain.name for domain in domains)}")
+        _check_output_file(arguments.json, [])
+    from wayside.bench.run import bench
+
+    for domain in domains:
+        bench(domain, arguments.agents, arguments.seconds, arguments.json)
+
+
+def run_list(arguments: Namespace) -> None:
+    domains = [load_domain(name) for name in domain_names()]
+    configs = {name: _first_comment(path) for name, path in shipped_configs().items()}
+    scenarios = {f"{domain.name}/{name}": text for domain in domains for name, text in domain.scenarios.items()}
+    policies = {
+        f"{domain.name}/{name}": (rule.__doc__ or "").strip().partition("\n")[0]
+        for domain in domains
+        for name, rule in domain.baselines.items()
+    }
+    policies |= {str(run): "A run of yours." for run in sorted(Path("runs").glob("*")) if find_export(run)}
+    for title, described in {"config": configs, "scenario": scenarios, "policy": policies}.items():
+        print_table([title, ""], described.items(), numbers=False)
+
+
+def _first_comment(path: Path) -> str:
+    lines = path.read_text(encoding="utf-8").splitlines()
+    return next((line.lstrip("# ") for line in lines if line.startswith("#")), "")
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+
+
+def _check_output_folder(folder: Path) -> None:
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+def _check_output_file(path: Path, inputs: list[Path]) -> None:
+    """Fails now if it would later, and leaves an existing file as it is."""
+    with _writing(path):
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+            path.resolve().unlink()
+        elif any(path.resolve().is_relative_to(source.resolve()) for source in inputs):
+            raise InputError(f"{path}: is among the inputs, and would be overwritten")
+        elif not path.is_fifo():
+            path.open("ab").close()

@@ -1,0 +1,112 @@
+"""Playing a policy on scenarios, and summing up the results. Needs neither Ray nor torch."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wayside.terminal import print_table
+from wayside_envs.contract import Baseline, Domain, Settings, Simulator, Source
+from wayside_envs.errors import InputError
+
+RESAMPLES = 2000
+
+
+def evaluate(
+    domain: Domain,
+    options: Settings,
+    policy_factory: Baseline,
+    sources: Sequence[Source],
+    seeds: Sequence[int],
+    save_actions: Path | None = None,
+) -> list[dict[str, Any]]:
+    """One row for each source and seed: `scenario`, `seed`, `score` and the domain's other metrics."""
+    return list(play_episodes(domain, options, policy_factory, sources, seeds, save_actions))
+
+
+def play_episodes(
+    domain: Domain,
+    options: Settings,
+    policy_factory: Baseline,
+    sources: Sequence[Source],
+    seeds: Sequence[int],
+    save_actions: Path | None = None,
+) -> Iterator[dict[str, Any]]:
+    """The rows of `evaluate`, as they come. Each episode has a simulator of its own, so none affects another."""
+    taken: set[str] = set()
+    for source, seed in product(sources, seeds):
+        simulator = _simulator_for(domain, options, source.draw(seed), record=save_actions is not None)
+        policy = policy_factory(simulator, seed)
+        rows = simulator.reset()
+        while not rows.episodes:
+            rows = simulator.step(policy(rows))
+        if save_actions:
+            simulator.save_actions(0, save_actions / _claim_stem(source.name, seed, taken))
+        metrics = {name: float(value) for name, value in rows.episodes[0].metrics.items()}
+        yield {"scenario": source.name, "seed": int(seed), "score": metrics.pop("score"), **metrics}
+
+
+def summarize(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The number of episodes, each metric's mean, and the score's 95% bootstrap interval (None for one episode).
+
+    A metric's mean leaves out the episodes in which it is missing or NaN.
+    """
+    scores = np.array([row["score"] for row in rows], np.float64)
+    summary: dict[str, Any] = {"episodes": len(rows), "score": float(scores.mean()), "score_interval": None}
+    if len(rows) > 1:
+        rng = np.random.default_rng(0)
+        means = [rng.choice(scores, len(scores)).mean() for _ in range(RESAMPLES)]
+        summary["score_interval"] = np.quantile(means, [0.025, 0.975]).tolist()
+    for name in dict.fromkeys(name for row in rows for name in row):
+        if name not in ("scenario", "seed", *summary):
+            values = [row[name] for row in rows if not math.isnan(row.get(name, math.nan))]
+            summary[name] = float(np.mean(values)) if values else math.nan
+    return summary
+
+
+def print_comparison(results: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
+    """A column for each policy, and a line for each entry of the summary."""
+    summaries = [summarize(rows) for rows in results.values()]
+    names = dict.fromkeys(name for summary in summaries for name in summary)
+    lines = [
+        ["95% interval" if name == "score_interval" else name, *(_cell(summary.get(name)) for summary in summaries)]
+        for name in names
+    ]
+    print_table(["", *results], lines)
+
+
+def print_scenarios(rows: Sequence[Mapping[str, Any]], episodes: int) -> None:
+    """The mean score of each scenario, from rows that hold this many episodes of each in turn."""
+    scores = np.reshape([row["score"] for row in rows], (-1, episodes)).mean(axis=1).tolist()
+    lines = [[row["scenario"], _cell(score)] for row, score in zip(rows[::episodes], scores, strict=True)]
+    print_table(["scenario", "score"], lines)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return " to ".join(map(_cell, value))
+    if value is None or math.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.3f}"
+
+
+def _simulator_for(domain: Domain, options: Settings, scenario: Any, record: bool) -> Simulator:
+    scenarios = iter([scenario])
+    simulator = domain.simulator(1, lambda _: next(scenarios, None), options, record)
+    if record and type(simulator).save_actions is Simulator.save_actions:
+        raise InputError(f"--save-actions: the domain {domain.name} cannot save its actions")
+    return simulator
+
+
+def _claim_stem(name: str, seed: int, taken: set[str]) -> str:
+    """A file name that is safe on every system and that no earlier episode has, whatever the letter case."""
+    safe = re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.|\.$', "_", name).encode(errors="replace")[:200].decode(errors="ignore")
+    ending = f"-seed{seed}" if seed else ""
+    stems = (f"{safe or '_'}{f'-{copy}' if copy > 1 else ''}{ending}" for copy in count(1))
+    stem = next(stem for stem in stems if stem.casefold() not in taken)
+    taken.add(stem.casefold())
+    return stem

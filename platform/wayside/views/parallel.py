@@ -1,0 +1,74 @@
+"""The PettingZoo view."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from wayside.views.scene import Scene
+from wayside_envs.contract import CUT_OFF, ENDED, Domain, Settings, Source
+
+
+class ParallelView(ParallelEnv):
+    """Every live agent observes at every step.
+
+    One that has no choice just now sees its latest observation again, has only action 0 allowed, and need not be
+    given an action. A masked action counts as the first allowed one.
+    """
+
+    render_mode = None
+
+    def __init__(self, domain: Domain, sources: Sequence[Source], options: Settings) -> None:
+        self._scene = scene = Scene(domain, sources, options)
+        self.metadata = {"name": f"{domain.name}_v{domain.version}", "render_modes": []}
+        self.possible_agents = list(scene.names)
+        self.agents: list[str] = []
+        self.observation_spaces = dict.fromkeys(scene.names, scene.masked_space())
+        self.action_spaces = {name: scene.action_space() for name in scene.names}
+        self.state_space = scene.box(scene.spec.summary_size)
+        self._only_first = np.zeros(len(scene.spec.actions), np.int8)
+        self._only_first[0] = 1
+        self._idle: dict[str, dict[str, np.ndarray]] = {}
+        """What each live agent observes when it has no choice."""
+
+    def observation_space(self, agent: str) -> spaces.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space:
+        return self.action_spaces[agent]
+
+    def state(self) -> np.ndarray:
+        return self._scene.summary
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        self._scene.reset(seed)
+        self.agents = self._scene.names[: self._scene.agent_count]
+        blank = np.zeros(self._scene.spec.observation_size, np.float32)
+        self._idle = {name: {"observation": blank, "action_mask": self._only_first} for name in self.agents}
+        return self._observe()
+
+    def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        earned, ended = self._scene.step(actions)
+        observations, infos = self._observe()
+        rewards = dict.fromkeys(observations, 0.0)
+        rewards.update(earned)
+        terminations = dict.fromkeys(observations, False)
+        truncations = terminations.copy()
+        for name, turn in ended.items():
+            observations[name] = turn.masked_observation()
+            infos[name] = turn.info() | self._scene.metrics
+            terminations[name], truncations[name] = turn.status == ENDED, turn.status == CUT_OFF
+            del self._idle[name]
+        if ended:
+            self.agents = list(self._idle)
+        return observations, rewards, terminations, truncations, infos
+
+    def _observe(self) -> tuple[dict, dict]:
+        observations = self._idle.copy()
+        infos: dict[str, dict] = {name: {} for name in observations}
+        for name, turn in self._scene.choosing.items():
+            observations[name], infos[name] = turn.masked_observation(), turn.info()
+            self._idle[name] = {"observation": turn.observation, "action_mask": self._only_first}
+        return observations, infos
