@@ -1,0 +1,81 @@
+"""The rail domain as the platform sees it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wayside_envs.contract import Domain, Peer, Simulator, Source, Spec, Supply, random_policy
+from wayside_envs.rail.baselines import shortest_path
+from wayside_envs.rail.files.reading import read_scenarios
+from wayside_envs.rail.generators.source import GeneratedSource, GeneratorSettings
+from wayside_envs.rail.scenario import Scenario
+from wayside_envs.rail.simulator import SPEC, Options, RailSimulator
+
+HELD_OUT = {"network_seed": 1_000_000, "networks": 16}
+"""The pool of networks of the built-in scenarios. No shipped config trains on it."""
+DISTURBED = {"malfunction_rate": 1 / 540, "departure_delay_rate": 0.1}
+PERIODIC = {"period": (90, 130), "speeds": (1, 0.8, 0.6, 0.5), "line_length": (2, 6), "travel_factor": (1.1, 1.4)}
+
+BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
+    "small": ("10 trains on 8 stations, one-off timetable", {"stations": 8, "trains": 10}),
+    "medium": ("25 trains on 20 stations, one-off timetable", {"stations": 20, "trains": 25}),
+    "large": ("120 trains at four speeds on 25 stations, periodic", {"stations": 25, "trains": 120, **PERIODIC}),
+    "huge": ("532 trains at four speeds on 40 stations, periodic", {"stations": 40, "trains": 532, **PERIODIC}),
+}
+
+
+@dataclass(frozen=True)
+class SavedSource:
+    """A scenario from a file. Seeds other than 0 keep its timetable and draw other malfunctions."""
+
+    scenario: Scenario
+
+    @property
+    def name(self) -> str:
+        return self.scenario.name
+
+    @property
+    def max_agents(self) -> int:
+        return self.scenario.agent_count
+
+    def draw(self, seed: int) -> Scenario:
+        return self.scenario.redrawn(seed) if seed else self.scenario
+
+
+class Rail(Domain):
+    name = "rail"
+    version = 1
+    options = Options
+    generator = GeneratorSettings
+    scenarios: Mapping[str, str] = {name: description for name, (description, _) in BUILT_IN.items()}
+    baselines: Mapping[str, Any] = {"random": random_policy, "shortest-path": shortest_path}
+
+    def spec(self, options: Options) -> Spec:
+        return SPEC
+
+    def sources(self, scenarios: str | Path | Mapping[str, Any], options: Options) -> list[Source]:
+        if isinstance(scenarios, Path):
+            return [SavedSource(scenario) for scenario in read_scenarios(scenarios)]
+        if isinstance(scenarios, str):
+            return [_built_in(scenarios)]
+        return [GeneratedSource(GeneratorSettings.model_validate(scenarios))]
+
+    def simulator(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> Simulator:
+        return RailSimulator(scenes, supply, options, record)
+
+    def bench_source(self, agents: int) -> Source:
+        return _built_in("medium" if agents < 100 else "huge", trains=agents)
+
+    def bench(self, source: Source, seconds: float) -> list[Peer]:
+        from wayside_envs.rail.bench import against_flatland
+
+        return against_flatland(source, seconds)
+
+
+def _built_in(name: str, **changes: Any) -> Source:
+    settings = GeneratorSettings.model_validate(HELD_OUT | DISTURBED | BUILT_IN[name][1] | changes)
+    return GeneratedSource(settings, f"rail/{name}")
+
+
+RAIL = Rail()

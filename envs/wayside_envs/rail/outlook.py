@@ -1,0 +1,77 @@
+"""The reward for learning: Flatland's penalties, paid as soon as they can be foreseen, and a charge for blocking."""
+
+from wayside_envs.compiled import Record, inline, kernel
+from wayside_envs.rail.interlocking import time_through, time_to_leave
+from wayside_envs.rail.scene import NONE, TICK, Scene
+from wayside_envs.rail.state import DONE, LATE, STOP_LATE, STOP_MISSED
+
+REWARD_UNIT = 50.0
+TIME_COST = 0.2
+"""The price of a step on the way, also for a train with time in hand: a breakdown may yet use that up."""
+
+
+@kernel
+def take_reward(scene: Scene, index: int, is_last: bool, blame_weight: float) -> float:
+    """The change in a train's outlook since its last row. Also brings the arrival times in `calls` up to date."""
+    train, journey = scene.railway.trains[index], scene.journeys[index]
+    outlook = _final_penalty(scene, train) if is_last else _foreseen_penalty(scene, train, journey)
+    outlook -= TIME_COST * scene.calls[train.target].arrival
+    gain = outlook - journey.outlook - blame_weight * journey.blame if journey.asked else 0.0
+    journey.outlook, journey.blame, journey.asked = outlook, 0.0, True
+    return gain / REWARD_UNIT
+
+
+@inline
+def _final_penalty(scene: Scene, train: Record) -> float:
+    episode, target = scene.railway.episode[0], scene.calls[train.target]
+    target.arrival = episode.step if train.state == DONE else max(target.arrival, episode.step)
+    total = 0.0
+    for penalty in train.penalties:
+        total += penalty
+    return max(total, -episode.max_steps)
+
+
+@inline
+def _foreseen_penalty(scene: Scene, train: Record, journey: Record) -> float:
+    if journey.at == NONE:
+        _foresee_from_origin(scene, train)
+    else:
+        _foresee_along_route(scene, train, journey)
+    episode, total = scene.railway.episode[0], 0.0
+    for number in range(train.origin + 1, train.target + 1):
+        call = scene.calls[number]
+        lateness = max(call.arrival - scene.railway.stops[number].latest_arrival, 0)
+        if number == train.target:
+            total -= episode.weights[LATE] * lateness
+        elif journey.at != NONE and call.visit == NONE:
+            total -= episode.weights[STOP_MISSED]
+        else:
+            total -= episode.weights[STOP_LATE] * lateness
+    return max(total, -episode.max_steps)
+
+
+@inline
+def _foresee_from_origin(scene: Scene, train: Record) -> None:
+    start = scene.railway.episode[0].step
+    for number in range(train.origin + 1, train.target + 1):
+        call = scene.calls[number]
+        call.arrival = start + call.running_time
+        start = max(start, scene.railway.stops[number].earliest_departure - call.running_time - 1)
+
+
+@inline
+def _foresee_along_route(scene: Scene, train: Record, journey: Record) -> None:
+    here, visit = scene.visits[journey.at], journey.at - 1
+    time = time_to_leave(train, journey, here, scene.railway.episode[0])
+    for number in range(train.origin + 1, train.target):
+        call = scene.calls[number]
+        if call.visit == NONE:
+            continue
+        if number - train.origin < here.stop:
+            if call.visit == journey.at and here.halt_until != NONE and number - train.origin == here.stop - 1:
+                call.arrival = train.entered
+            continue
+        time += (visit - call.visit) * journey.pace
+        call.arrival = time // TICK
+        time, visit = time_through(time, journey.pace, scene.visits[call.visit].halt_until), call.visit - 1
+    scene.calls[train.target].arrival = (time + (visit - journey.berth - 1) * journey.pace) // TICK

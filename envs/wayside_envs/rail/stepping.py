@@ -1,0 +1,156 @@
+"""Running many scenes, each until one of its trains has a choice to make."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.typed import List
+
+from wayside_envs.compiled import entry, inline, kernel
+from wayside_envs.contract import CHOOSING, ENDED
+from wayside_envs.rail.choices import choose, is_due, offer
+from wayside_envs.rail.dynamics import step
+from wayside_envs.rail.interlocking import at_exit, first_in_line, flatland_action, follow_step, update_times
+from wayside_envs.rail.network import NOWHERE
+from wayside_envs.rail.observation import describe_train, summarize_scene
+from wayside_envs.rail.outlook import take_reward
+from wayside_envs.rail.scene import KEEP, Scene
+from wayside_envs.rail.state import DONE
+
+FORECAST_AGE = 4
+"""Planned times are brought up to date at most this often, in steps."""
+
+
+class Table(NamedTuple):
+    """The columns of `Rows`, with room for every train."""
+
+    scene: np.ndarray
+    agent: np.ndarray
+    group: np.ndarray
+    observation: np.ndarray
+    summary: np.ndarray
+    mask: np.ndarray
+    reward: np.ndarray
+    elapsed: np.ndarray
+    status: np.ndarray
+
+
+@entry
+def scene_list(scene: Scene, count: int) -> Any:
+    return List([scene] * count)
+
+
+@entry
+def replace_scene(scenes: Any, number: int, scene: Scene) -> None:
+    scenes[number] = scene
+
+
+@entry
+def advance(
+    scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table, blame_weight: float
+) -> tuple[int, int]:
+    """Carry out the choices, given as scene, train and action in the order of scenes, and fill the table with rows.
+
+    Clears `running` for the scenes that end. Returns the number of rows and of train-steps.
+    """
+    rows, train_steps, taken = 0, 0, 0
+    for number in range(len(scenes)):
+        if not running[number]:
+            continue
+        scene, first_row = scenes[number], rows
+        while taken < len(choices) and choices[taken, 0] == number:
+            choose(scene, choices[taken, 1], choices[taken, 2])
+            taken += 1
+        episode = scene.railway.episode[0]
+        started = episode.step
+        rows = _run_to_next_choice(scene, table, rows, blame_weight)
+        table.scene[first_row:rows] = number
+        train_steps += (episode.step - started) * len(scene.journeys)
+        running[number] = not episode.over
+    return rows, train_steps
+
+
+@kernel
+def _run_to_next_choice(scene: Scene, table: Table, rows: int, blame_weight: float) -> int:
+    railway, episode, asked = scene.railway, scene.railway.episode[0], False
+    while not asked:
+        moved = _signal_trains(scene)
+        step(railway)
+        for place in range(moved):
+            index = scene.pending[place]
+            follow_step(scene, index)
+            if railway.trains[index].state == DONE:
+                rows = _write_last_row(scene, index, table, rows, blame_weight)
+        if episode.over:
+            for index in range(len(railway.trains)):
+                if railway.trains[index].state != DONE:
+                    rows = _write_last_row(scene, index, table, rows, blame_weight)
+            break
+        for place in range(episode.active):
+            index = railway.active[place]
+            if is_due(scene, index):
+                _refresh_forecast(scene)
+                if offer(scene, index, table.mask[rows], table.observation[rows]):
+                    _write_row(scene, index, table, rows, CHOOSING, blame_weight)
+                    describe_train(scene, index, table.observation[rows])
+                    rows, asked = rows + 1, True
+    return rows
+
+
+@inline
+def _signal_trains(scene: Scene) -> int:
+    """Set every active train's action. Leaves those that have a route in `pending`, and returns how many they are."""
+    railway, episode, count = scene.railway, scene.railway.episode[0], 0
+    for place in range(episode.active):
+        scene.journeys[railway.active[place]].holding_up = 0
+    for place in range(episode.active):
+        index = railway.active[place]
+        railway.trains[index].action = flatland_action(scene, index)
+        if len(scene.log):
+            scene.log[episode.step, index] = railway.trains[index].action
+        if scene.journeys[index].at >= 0:
+            scene.pending[count] = index
+            count += 1
+            _count_waiting(scene, index)
+    return count
+
+
+@inline
+def _count_waiting(scene: Scene, index: int) -> None:
+    train, journey = scene.railway.trains[index], scene.journeys[index]
+    if train.node == NOWHERE or train.down > 0 or not at_exit(train):
+        return
+    first = first_in_line(scene, journey).train
+    if first != index and scene.railway.episode[0].step + 1 >= scene.visits[journey.at].halt_until:
+        journey.waited += 1
+        scene.journeys[first].holding_up += 1
+        scene.journeys[first].blame += 1
+
+
+@inline
+def _refresh_forecast(scene: Scene) -> None:
+    control = scene.control[0]
+    if scene.railway.episode[0].step >= control.planned_at + FORECAST_AGE:
+        if control.stale:
+            update_times(scene)
+        summarize_scene(scene)
+        control.planned_at, control.stale = scene.railway.episode[0].step, False
+
+
+@kernel
+def _write_last_row(scene: Scene, index: int, table: Table, row: int, blame_weight: float) -> int:
+    for feature in range(table.observation.shape[1]):
+        table.observation[row, feature] = 0
+    for action in range(table.mask.shape[1]):
+        table.mask[row, action] = action == KEEP
+    _write_row(scene, index, table, row, ENDED, blame_weight)
+    return row + 1
+
+
+@inline
+def _write_row(scene: Scene, index: int, table: Table, row: int, status: int, blame_weight: float) -> None:
+    journey, now = scene.journeys[index], scene.railway.episode[0].step
+    table.agent[row], table.status[row] = index, status
+    table.reward[row] = take_reward(scene, index, status == ENDED, blame_weight)
+    table.elapsed[row], journey.last_row = now - journey.last_row, now
+    for feature in range(len(scene.summary)):
+        table.summary[row, feature] = scene.summary[feature]
