@@ -17,6 +17,7 @@ WITHOUT_EFFECT = (
     "flatland.envs.record_steps_effects_generator.RecordStepsEffectsGenerator",
 )
 PARAMETERS = ("malfunction_rate", "min_duration", "max_duration")
+_BLOCK = ("malfunction_cached_random_state", "malfunction_rand_idx", "malfunction_cached_rand")
 
 
 def malfunctions(saved: dict[str, Any]) -> list[Malfunctions]:
@@ -36,7 +37,7 @@ def random_state(value: object, what: str) -> RandomState | None:
     if value is None:
         return None
     match value:
-        case ("MT19937", key, position, *_):
+        case (str("MT19937"), key, position, *_):
             words = [whole(word, f"a word of {what}") for word in items(key, f"the key of {what}", 624)]
             position = whole(position, f"the position of {what}")
             # From a key of zeros the generator gives only zeros.
@@ -66,9 +67,6 @@ def _generators(value: object) -> list[Malfunctions]:
     earliest = settings.get("earliest_malfunction")
     earliest = 0 if earliest is None else whole(earliest, "earliest_malfunction")
     return [_with_parameters(dict.fromkeys(PARAMETERS, 0) | settings)._replace(at_stops=True, earliest=earliest)]
-
-
-_BLOCK = ("malfunction_cached_random_state", "malfunction_rand_idx", "malfunction_cached_rand")
 
 
 def _breakdowns(parameters: object, settings: dict[str, Any]) -> Malfunctions:

@@ -18,6 +18,7 @@ from wayside_envs.rail.files.values import shown
 
 MAX_VALUES = 10_000_000
 MAX_DEPTH = 50
+MAX_NAME = 200
 MAX_REPEATS = 20
 """A pickle can refer to a value many times. Written out, it may hold this many values for each instruction."""
 
@@ -43,7 +44,7 @@ class Instance:
 
 
 def decode(data: bytes) -> Any:
-    """What a pickle holds. Sets become lists, enums their values, and keys other than text their position."""
+    """What a pickle holds. Sets become lists, enums their values, and keys other than names their position."""
     if data[:1] != pickle.PROTO or data[1:2] not in (b"\3", b"\4", b"\5"):
         raise InputError("not a pickle of protocol 3 to 5, which is what Flatland writes")
     machine = _Machine()
@@ -101,10 +102,11 @@ class _Machine:
             case "SETITEM" | "SETITEMS":
                 values = self._take(2) if instruction == "SETITEM" else self._since_mark()
                 for key, value in zip(values[::2], values[1::2], strict=True):
-                    dict.update(self.stack[-1], {key if isinstance(key, str) else len(self.stack[-1]): value})
+                    is_name = isinstance(key, str) and len(key) <= MAX_NAME
+                    dict.update(self.stack[-1], {key if is_name else len(self.stack[-1]): value})
             case "GLOBAL" | "STACK_GLOBAL":
                 name = ".".join(argument.split(" ") if instruction == "GLOBAL" else self._take(2))
-                if len(name) > 200 or not _ALLOWED.fullmatch(name):
+                if len(name) > MAX_NAME or not _ALLOWED.fullmatch(name):
                     raise InputError(f"the pickle refers to {shown(name)}, which is no part of a Flatland scenario")
                 stack.append(Instance(name))
             case "REDUCE" | "NEWOBJ":
@@ -161,7 +163,7 @@ def _plain(instance: Instance) -> Any:
             return Fraction(numerator, denominator)
         case "Fraction", (str(written),), None if re.fullmatch(r"-?\d{1,40}(/\d{1,40})?", written):
             return Fraction(written)
-        case "Grid4TransitionsEnum" | "TrainState", (value,), _:
+        case "Grid4TransitionsEnum" | "TrainState", (int(value),), _:
             return value
         case "getattr", (Instance(), str(member)), None:  # enums, as some releases of Python 3.11 save them
             return _ENUM_MEMBERS.get(member, instance)
@@ -180,7 +182,7 @@ def _plain(instance: Instance) -> Any:
 def _array(data: Any, dtype: Any, shape: Any, order: Any) -> np.ndarray | Instance:
     """A view of numbers that the file itself holds. Arrays of anything else stay stand-ins."""
     match dtype:
-        case Instance("numpy.dtype", (str(code), *_), (_, "<" | ">" | "|" as byte_order, *_)):
+        case Instance("numpy.dtype", (str(code), *_), (_, str("<" | ">" | "|") as byte_order, *_)):
             if re.fullmatch("b1|[iu][1248]|f[248]", code) and isinstance(data, bytes | bytearray):
                 return np.frombuffer(data, byte_order + code).reshape(shape, order=order)
     return Instance("numpy.ndarray")

@@ -1,15 +1,98 @@
-"""Scenarios from Flatland's files."""
+"""Scenarios and maps from Flatland's files."""
 
+import json
 from pathlib import Path
+from typing import Any
 
-from wayside_envs.rail.files import pickles
+from wayside_envs.errors import InputError
+from wayside_envs.rail.files import pickles, values
+from wayside_envs.rail.files.drawing import Drawing
 from wayside_envs.rail.files.saved import SavedEnvironment
-from wayside_envs.rail.files.values import inside, mapping
+from wayside_envs.rail.files.sources import Source, collected_sources, file_source
+from wayside_envs.rail.files.stations import check_on_track, inferred_stations, listed_stations
+from wayside_envs.rail.files.values import inside
 from wayside_envs.rail.network import Network
 from wayside_envs.rail.scenario import Scenario
 
+_COMPANIONS = {
+    "train_stations": "a list of stations (stations.pkl), which goes with a map",
+    "levels": "a description of competition levels, which has no map or trains",
+}
+"""Files that often lie among scenarios, by the key that marks them."""
+
 
 def read_scenarios(path: Path) -> list[Scenario]:
+    """The scenario in a .pkl or .json, or all those in a folder or zip. Equal maps share one Network."""
+    collection = collected_sources(path)
+    networks: dict[object, Network] = {}
+    scenarios = []
+    for source in collection or [file_source(path)]:
+        with inside(source.path):
+            content = _content(source)
+            if collection and _companion(content):
+                continue
+            document = _document(source, content)
+            grid, level_free = document.track()
+            if (key := (grid.shape, grid.tobytes(), level_free)) not in networks:
+                networks[key] = Network(grid, level_free)
+            scenarios.append(document.scenario(source.path.stem, networks[key]))
+    if not scenarios:
+        with inside(path):
+            raise InputError("holds no scenario (.pkl or .json)")
+    return scenarios
+
+
+def read_map(path: Path, stations: Path | None = None) -> Network:
+    """The map in a .pkl or .json. Its stations come from `stations`, or else the file's list, or else its trains."""
+    source = file_source(path)
     with inside(path):
-        saved = SavedEnvironment(mapping(pickles.decode(path.read_bytes()), "the content"))
-        return [saved.scenario(path.stem, Network(*saved.track()))]
+        document = _document(source, _content(source))
+        grid, level_free = document.track()
+        bare = Network(grid, level_free)
+        if stations is None:
+            found = document.stations() or inferred_stations(bare, document.trains(bare))
+            if not found:
+                raise InputError("the map has no stations and no trains to infer them from; give a stations.pkl")
+            check_on_track(found, bare)
+            return Network(grid, level_free, found)
+    source = file_source(stations)
+    with inside(stations):
+        content = _content(source)
+        if "train_stations" not in content:
+            raise InputError("not a list of stations: it has no train_stations")
+        found = listed_stations(content)
+        check_on_track(found, bare)
+        level_free |= values.cells(content.get("level_free_positions", []), "level_free_positions")
+        return Network(grid, level_free, found)
+
+
+def _content(source: Source) -> dict[str, Any]:
+    content = _parse_json(source.data) if _is_json(source) else pickles.decode(source.data)
+    if not isinstance(content, dict):
+        raise InputError(f"holds {values.shown(content)}, not the mapping that Flatland saves")
+    return content
+
+
+def _parse_json(data: bytes) -> object:
+    try:
+        return json.loads(data)
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {error.lineno}, column {error.colno}: not JSON ({error.msg})") from None
+    except (ValueError, RecursionError):
+        raise InputError("not JSON: it is not Unicode text, nests too deep or has an endless number") from None
+
+
+def _is_json(source: Source) -> bool:
+    return source.path.suffix.lower() == ".json"
+
+
+def _companion(content: dict[str, Any]) -> str | None:
+    return next((kind for key, kind in _COMPANIONS.items() if key in content and "grid" not in content), None)
+
+
+def _document(source: Source, content: dict[str, Any]) -> Drawing | SavedEnvironment:
+    if kind := _companion(content):
+        raise InputError(f"not a scenario but {kind}")
+    if "grid" not in content:
+        raise InputError("not a Flatland scenario on a grid: it has no 'grid' (graph environments are not modelled)")
+    return Drawing(content) if _is_json(source) else SavedEnvironment(content)

@@ -8,7 +8,7 @@ import numpy as np
 from wayside_envs.errors import InputError
 from wayside_envs.rail.files import effects, values
 from wayside_envs.rail.files.pickles import Instance
-from wayside_envs.rail.files.values import cell, inside, items, mapping, whole, wrong
+from wayside_envs.rail.files.values import Waypoint, cell, inside, items, mapping, whole, wrong
 from wayside_envs.rail.network import Cell, Network, Station
 from wayside_envs.rail.scenario import Scenario, Stop, Train
 
@@ -19,8 +19,6 @@ AGENT_FIELDS = (
     *("waypoints_latest_arrival", "target_position", "target_direction"),
 )
 WAITING = 0
-
-Waypoint = tuple[Cell, int | None]
 
 
 class SavedEnvironment:
@@ -33,24 +31,23 @@ class SavedEnvironment:
         listed = items(() if crossings is None else crossings, "level_free_positions")
         if any(isinstance(crossing, list) for crossing in listed):
             raise InputError("level_free_positions holds lists, which Flatland would ignore; they must be tuples")
-        return values.grid(self.content.get("grid")), frozenset(cell(at, "a level-free crossing") for at in listed)
+        return values.grid(self.content.get("grid")), values.cells(listed, "level_free_positions")
 
     def scenario(self, name: str, network: Network) -> Scenario:
         content = self.content
         if content.get("elapsed_steps") is not None and (step := whole(content["elapsed_steps"], "elapsed_steps")):
             raise InputError(f"saved mid-episode, at step {step}, which is not modelled; save it straight after reset")
-        if content.get("dones") is not None and any(done is not False for done in _dones(content)):
+        dones = {} if content.get("dones") is None else mapping(content["dones"], "dones")
+        if any(done is not False for done in dones.values()):
             raise InputError("saved mid-episode, with trains marked done, which is not modelled")
-        trains = []
         for index, agent in enumerate(self._agents()):
             with inside(f"train {index}"):
                 _check_unstarted(agent, index)
-                trains.append(Train(_stops(agent, network), *_speeds(agent)))
         if content.get("max_episode_steps") is None:
             raise InputError("an episode with no step limit (max_episode_steps) is not modelled")
         steps = whole(content["max_episode_steps"], "max_episode_steps")
         state = effects.random_state(content.get("np_random_state"), "np_random_state")
-        return Scenario.build(name, network, trains, steps, effects.malfunctions(content), state)
+        return Scenario.build(name, network, self.trains(network), steps, effects.malfunctions(content), state)
 
     def stations(self) -> list[Station]:
         """Those in `stations_links`, which Flatland saves from 4.3 on."""
@@ -63,22 +60,17 @@ class SavedEnvironment:
             found.append(Station(tuple(cells)))
         return found
 
-    def stops(self, network: Network) -> list[Stop]:
-        """The stops of all trains, at whatever point of the episode the file was saved."""
-        found: list[Stop] = []
+    def trains(self, network: Network) -> list[Train]:
+        trains = []
         for index, agent in enumerate(self._agents()):
             with inside(f"train {index}"):
-                found += _stops(agent, network)
-        return found
+                trains.append(Train(_stops(agent, network), *_speeds(agent)))
+        return trains
 
     def _agents(self) -> list[dict[str, Any]]:
         if "agents_static" in self.content:
             raise InputError("agents_static, the format of Flatland 2, is not modelled; save it with Flatland 4.3")
         return [_fields(agent, "Agent", *AGENT_FIELDS) for agent in items(self.content.get("agents"), "agents")]
-
-
-def _dones(content: dict[str, Any]) -> list[Any]:
-    return list(mapping(content["dones"], "dones").values())
 
 
 def _fields(value: object, kind: str, *order: str) -> dict[str, Any]:
@@ -98,19 +90,16 @@ def _check_unstarted(agent: dict[str, Any], index: int) -> None:
         raise InputError("its handle is not its place in the list of trains, which is not modelled")
     counter = _fields(agent.get("speed_counter"), "SpeedCounter")
     handler = _fields(agent.get("malfunction_handler"), "MalfunctionHandler")
+    state = _fields(agent.get("state_machine"), "TrainStateMachine").get("_state")
     for started, sign in (
         (agent.get("position") is not None, "is on the map"),
         (agent.get("arrival_time") is not None, "has arrived"),
         (whole(handler.get("_malfunction_down_counter"), "the malfunction counter"), "has a malfunction"),
         (values.number(counter.get("counter", counter.get("distance")), "the distance"), "is part-way along a cell"),
-        (not _is_waiting(_fields(agent.get("state_machine"), "TrainStateMachine").get("_state")), "is not waiting"),
+        (not isinstance(state, int) or state != WAITING, "is not waiting"),
     ):
         if started:
             raise InputError(f"saved mid-episode (it {sign}), which is not modelled; save it straight after reset")
-
-
-def _is_waiting(state: object) -> bool:
-    return isinstance(state, int) and state == WAITING
 
 
 def _speeds(agent: dict[str, Any]) -> tuple[Fraction, Fraction]:
@@ -123,18 +112,17 @@ def _stops(agent: dict[str, Any], network: Network) -> tuple[Stop, ...]:
     if isinstance(agent.get("initial_position"), str):
         raise InputError("graph environments are not modelled")
     origin = cell(agent.get("initial_position"), "the origin"), whole(agent.get("initial_direction"), "the heading")
+    groups: list[list[Waypoint]]
     groups = [[origin], _targets(agent.get("targets"))] if agent.get("waypoints") is None else _waypoints(agent)
     if set(groups[0]) != {origin}:
         raise InputError("its first waypoint is not its origin, which is not modelled")
 
     departure = whole(agent.get("earliest_departure"), "earliest_departure")
     stops = [Stop(values.nodes(network, [origin]), earliest_departure=departure)]
-    for number, group in enumerate(groups[1:-1], 1):
-        window = (
-            whole(items(agent.get(key), key, len(groups))[number], f"{key}[{number}]")
-            for key in ("waypoints_latest_arrival", "waypoints_earliest_departure")
-        )
-        stops.append(Stop(values.nodes(network, group), *window))
+    if len(groups) > 2:
+        arrivals = items(agent.get("waypoints_latest_arrival"), "waypoints_latest_arrival", len(groups))
+        departures = items(agent.get("waypoints_earliest_departure"), "waypoints_earliest_departure", len(groups))
+        stops += values.intermediate_stops(network, groups[1:-1], arrivals, departures)
     any_heading = any(heading is None for _, heading in groups[-1])
     target = tuple(network.nodes_in(groups[-1][0][0])) if any_heading else values.nodes(network, groups[-1])
     return (*stops, Stop(target, whole(agent.get("latest_arrival"), "latest_arrival")))
@@ -144,22 +132,18 @@ def _waypoints(agent: dict[str, Any]) -> list[list[Waypoint]]:
     groups = items(agent["waypoints"], "waypoints")
     if len(groups) < 2:
         raise wrong("waypoints", groups, "a list of at least 2")
-    saved = (group if isinstance(group, list) else [group] for group in groups)
-    return [[_waypoint(**_place(point)) for point in group] for group in saved]
+    return [[_saved_waypoint(point) for point in (group if isinstance(group, list) else [group])] for group in groups]
 
 
-def _place(point: object) -> dict[str, object]:
+def _saved_waypoint(point: object) -> Waypoint:
     fields = _fields(point, "Waypoint", "position", "direction")
-    return {"position": fields.get("position"), "direction": fields.get("direction")}
+    return values.waypoint(fields.get("position"), fields.get("direction"))
 
 
 def _targets(targets: object) -> list[Waypoint]:
     """For a train without waypoints: cells with headings, or one bare cell before 4.3."""
     listed = items(targets, "targets")
     if len(listed) == 2 and not isinstance(listed[0], tuple):
-        return [_waypoint(targets, None)]
-    return sorted((_waypoint(*items(target, "a target", 2)) for target in listed), key=lambda w: (w[0], w[1] or 0))
-
-
-def _waypoint(position: object, direction: object) -> Waypoint:
-    return cell(position, "a waypoint"), None if direction is None else whole(direction, "a waypoint's heading")
+        return [values.waypoint(targets, None)]
+    places = [values.waypoint(*items(target, "a target", 2)) for target in listed]
+    return sorted(places, key=lambda place: place[0])

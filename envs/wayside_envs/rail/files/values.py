@@ -10,8 +10,13 @@ import numpy as np
 
 from wayside_envs.errors import InputError
 from wayside_envs.rail.network import MAX_SIDE, NOWHERE, Cell, Network
+from wayside_envs.rail.scenario import Stop
 
 LARGEST = 2**64
+MAX_SCENES = 100
+
+Waypoint = tuple[Cell, int | None]
+"""A cell and a heading."""
 
 
 @contextmanager
@@ -45,11 +50,10 @@ def mapping(value: object, what: str) -> dict[Any, Any]:
 
 
 def items(value: object, what: str, length: int | None = None) -> Sequence[Any]:
-    if isinstance(value, np.ndarray) and value.ndim == 1 and length == len(value):
-        return value.tolist()
-    if not isinstance(value, list | tuple) or length not in (None, len(value)):
-        raise wrong(what, value, "a list" if length is None else f"a list of {length}")
-    return value
+    listed = value.tolist() if isinstance(value, np.ndarray) and value.ndim == 1 and len(value) <= MAX_SIDE else value
+    if not isinstance(listed, list | tuple) or length not in (None, len(listed)):
+        raise wrong(what, listed, "a list" if length is None else f"a list of {length}")
+    return listed
 
 
 def text(value: object, what: str) -> str:
@@ -91,7 +95,7 @@ def speed(value: object, what: str) -> Fraction:
 
 def grid(value: object) -> np.ndarray:
     rows = value if isinstance(value, np.ndarray) and value.ndim == 2 else items(value, "the grid")
-    width = len(rows[0]) if len(rows) and isinstance(rows[0], list | tuple | np.ndarray) and np.iterable(rows[0]) else 0
+    width = len(items(rows[0], "row 0 of the grid")) if len(rows) else 0
     if not 0 < width <= MAX_SIDE or len(rows) > MAX_SIDE:
         raise InputError(f"the grid is {len(rows)} by {width} cells; each side must be from 1 to {MAX_SIDE}")
     codes = np.empty((len(rows), width), np.uint16)
@@ -104,7 +108,36 @@ def grid(value: object) -> np.ndarray:
     return codes
 
 
-def nodes(network: Network, places: Sequence[tuple[Cell, int | None]]) -> tuple[int, ...]:
+def cells(value: object, what: str) -> frozenset[Cell]:
+    return frozenset(cell(position, f"a cell in {what}") for position in items(value, what))
+
+
+def scene_names(value: object) -> frozenset[str]:
+    names = [] if value is None else [value] if isinstance(value, str) else items(value, "a list of scenes")
+    if len(names) > MAX_SCENES:
+        raise wrong("a list of scenes", names, f"a list of at most {MAX_SCENES}")
+    return frozenset(text(name, "the name of a scene") for name in names)
+
+
+def waypoint(position: object, heading: object) -> Waypoint:
+    return cell(position, "a waypoint"), None if heading is None else whole(heading, "a waypoint's heading")
+
+
+def intermediate_stops(
+    network: Network, groups: Sequence[Sequence[Waypoint]], arrivals: Sequence[object], departures: Sequence[object]
+) -> list[Stop]:
+    """The lists of times start with the origin's, which comes before these groups of platforms."""
+    return [
+        Stop(
+            nodes(network, group),
+            whole(arrivals[index], f"the latest arrival at stop {index}"),
+            whole(departures[index], f"the earliest departure from stop {index}"),
+        )
+        for index, group in enumerate(groups, 1)
+    ]
+
+
+def nodes(network: Network, places: Sequence[Waypoint]) -> tuple[int, ...]:
     """The nodes among these cells and headings. No train can ever be at the others."""
     found = (network.node(position, heading) for position, heading in places if heading is not None)
     return tuple(dict.fromkeys(node for node in found if node != NOWHERE))
