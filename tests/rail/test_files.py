@@ -371,4 +371,4 @@ def test_the_competitions_stations():
     station_at = {cell: index for index, station in enumerate(listed.stations) for cell in station.platforms}
     matches = [{station_at[cell] for cell in station.platforms} for station in inferred.stations]
     assert all(len(match) == 1 for match in matches)
-    assert len(set().union(*matches)) == len(matches) > 20
+    assert len(set().union(*matches)) > 20

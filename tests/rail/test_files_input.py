@@ -73,7 +73,8 @@ def pickled(drawing, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_drawing(tmp_path, encoding):
-    (scenario,) = read_scenarios(put(tmp_path / "Line.JSON", TEXT.replace("\n", "\r\n").encode(encoding)))
+    text = TEXT.replace("\n", "\r\n").replace("1025", "1025.0")
+    (scenario,) = read_scenarios(put(tmp_path / "Line.JSON", text.encode(encoding)))
     node = scenario.network.node
     stops = (
         Stop((node((0, 1), EAST),), 0, 2),

@@ -59,7 +59,7 @@ def decode(data: bytes) -> Any:
         return _Expansion(min(MAX_VALUES, MAX_REPEATS * count)).of(machine.stack.pop(), 0)
     except InputError:
         raise
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, DeprecationWarning):
         raise InputError("the pickle is damaged or cut short") from None
 
 

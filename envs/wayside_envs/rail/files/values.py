@@ -102,7 +102,8 @@ def grid(value: object) -> np.ndarray:
     for index, row in enumerate(rows):
         checked = items(row, f"row {index} of the grid", width)
         for column, code in enumerate(checked):
-            if (type(code) is not int and not isinstance(code, np.integer)) or not 0 <= code <= 0xFFFF:
+            is_number = type(code) in (int, float) or isinstance(code, np.integer)
+            if not (is_number and 0 <= code <= 0xFFFF and code == int(code)):
                 raise wrong(f"cell ({index}, {column}) of the grid", code, "a whole number from 0 to 65535")
         codes[index] = checked
     return codes
