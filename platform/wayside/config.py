@@ -210,8 +210,9 @@ def load_experiment(name_or_path: str | Path, overrides: Iterable[str] = ()) -> 
         entries += [entry for stage in listed for entry in stage.scenarios]
     validation = open_entries(config.validation.scenarios, ("validation", "scenarios")) or stages[-1]
 
-    if config.generator and not any(isinstance(entry, dict) for entry in entries):
-        raise document.error(("generator",), "has no effect, since no scenario is given by generator settings")
+    for name, value in config.generator.items():
+        if not any(isinstance(entry, dict) and (name not in entry or isinstance(value, dict)) for entry in entries):
+            raise document.error(("generator", name), "has no effect, since no generated scenario takes it from here")
     for index, name in enumerate(names[:-1]):
         if config.curriculum.mode == "staged" and not config.curriculum.rule(index).is_set:
             cause = f"the stage {name!r} never ends; give it, or the curriculum, advance.score or advance.decisions"

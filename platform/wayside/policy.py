@@ -68,8 +68,8 @@ class NetworkPolicy:
         }
 
     def __call__(self, rows: Rows) -> np.ndarray:
-        if len(self.actors) == 1:
-            logits = _forward(*self.actors.values(), rows.observation)
+        if SHARED in self.actors:
+            logits = _forward(self.actors[SHARED], rows.observation)
         else:
             logits = np.empty(rows.mask.shape, np.float32)
             for index, group in enumerate(self.spec.groups):

@@ -72,7 +72,7 @@ def run(race, scene, prize, log):
         rows.scene[:], rows.agent[:], rows.summary[:] = scene, runners, (time, len(due))
         for row, runner in enumerate(runners):
             rows.group[row] = runner % 2
-            rows.observation[row] = runner, choices[runner], race.seed % 1000
+            rows.observation[row] = runner, choices[runner], race.seed % 6
             rows.mask[row] = choices[runner] > 0, True, choices[runner] % 2
             rows.reward[row], rows.elapsed[row] = earned[runner], time - seen[runner]
             if choices[runner] == settings.track.laps or time == settings.track.horizon:

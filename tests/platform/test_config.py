@@ -92,7 +92,7 @@ def test_overrides_reach_any_depth():
 
 def test_an_override_changes_only_one_use_of_an_anchor():
     text = CONFIG.replace("- {runners: 3}", "- &a {runners: 3, gap: 2}\n        - *a\n        - {<<: *a, gap: 9}")
-    stage = load(text, "curriculum.stages.1.scenarios.1.runners=5").stages[1]
+    stage = load(text, "generator={}", "curriculum.stages.1.scenarios.1.runners=5").stages[1]
     assert [(s.settings.runners, s.settings.gap) for s in stage[:3]] == [(3, 2), (5, 2), (3, 9)]
 
 
@@ -166,7 +166,8 @@ def test_an_error_names_the_file_the_line_and_the_key(old, new, message):
         ("network.hidden.0=4", "network.hidden has no part '0'; give its whole value"),
         ("network.hidden=[4", "command line: not valid YAML"),
         ("curriculum.stages=[]", "curriculum.stages: List should have at least 1 item"),
-        ("curriculum.stages.1.scenarios=relay/pair", "line 4: generator: has no effect"),
+        ("curriculum.stages.1.scenarios=relay/pair", "line 5: generator.gap: has no effect"),
+        ("generator.runners=8", "command line: generator.runners: has no effect"),
         (
             "curriculum.advance={} curriculum.stages.0.advance={}",
             "line 13: curriculum.stages.0: the stage 'first' never",

@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
+from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.utils.pre_checks.env import check_multiagent_environments
+from ray.tune import register_env
 from relay_domain import RELAY, REST, SPRINT, WALK, Generator, Options, Race
 
 from wayside.evaluate import evaluate
+from wayside.launcher import ray_session
 from wayside.views import aec_env, gymnasium_env, parallel_env, rllib_env
 from wayside.views.parallel import ParallelView
 from wayside_envs.errors import InputError
@@ -113,6 +116,27 @@ def test_rllibs_episode_holds_every_choice_and_ends_with_the_simulators(case):
     assert {info["score"] for info in infos.values()} == {score}
     lengths = {name: len(own) for name, own in episode.agent_episodes.items()}
     assert lengths == {name: count for name, count in zip(env.possible_agents, choices, strict=False) if count}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_stock_ppo_learns_through_the_view():
+    register_env("relay", lambda _: rllib_env({"runners": 3, "gap": 5}, "relay_domain:RELAY"))
+    config = (
+        PPOConfig()
+        .environment("relay")
+        .env_runners(num_env_runners=0, rollout_fragment_length=37)  # so that fragments end all over the episode
+        .training(train_batch_size_per_learner=370, minibatch_size=64, num_epochs=4, lr=1e-2)
+        .rl_module(model_config={"fcnet_hiddens": [32]})
+        .multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_: "shared")
+        .reporting(metrics_num_episodes_for_smoothing=30)
+        .debugging(seed=0)
+    )
+    with ray_session(0):
+        algorithm = config.build_algo()
+        returns = [algorithm.train()["env_runners"]["episode_return_mean"] for _ in range(4)]
+        algorithm.stop()
+    # Chance earns 7, and the mean of 30 such episodes has a standard error of 0.3.
+    assert returns[0] < 8.2 < returns[-1]
 
 
 def test_the_parallel_view_step_by_step():
