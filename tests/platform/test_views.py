@@ -9,7 +9,6 @@ from ray.tune import register_env
 from relay_domain import RELAY, REST, SPRINT, WALK, Generator, Options, Race
 
 from wayside.evaluate import evaluate
-from wayside.launcher import ray_session
 from wayside.views import aec_env, gymnasium_env, parallel_env, rllib_env
 from wayside.views.parallel import ParallelView
 from wayside_envs.errors import InputError
@@ -119,7 +118,7 @@ def test_rllibs_episode_holds_every_choice_and_ends_with_the_simulators(case):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_stock_ppo_learns_through_the_view():
+def test_stock_ppo_learns_through_the_view(ray_running):
     register_env("relay", lambda _: rllib_env({"runners": 3, "gap": 5}, "relay_domain:RELAY"))
     config = (
         PPOConfig()
@@ -131,10 +130,9 @@ def test_stock_ppo_learns_through_the_view():
         .reporting(metrics_num_episodes_for_smoothing=30)
         .debugging(seed=0)
     )
-    with ray_session(0):
-        algorithm = config.build_algo()
-        returns = [algorithm.train()["env_runners"]["episode_return_mean"] for _ in range(4)]
-        algorithm.stop()
+    algorithm = config.build_algo()
+    returns = [algorithm.train()["env_runners"]["episode_return_mean"] for _ in range(4)]
+    algorithm.stop()
     # Chance earns 7, and the mean of 30 such episodes has a standard error of 0.3.
     assert returns[0] < 8.2 < returns[-1]
 
