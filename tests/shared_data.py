@@ -13,3 +13,6 @@ LADDER = DATA / "ladder"
 needs_data = pytest.mark.skipif(
     not (ECML.is_dir() and LADDER.is_dir()), reason="set WAYSIDE_DATA to a folder with ecml2026/ and ladder/"
 )
+
+THOROUGH = bool(os.environ.get("WAYSIDE_THOROUGH"))
+"""Whether to run the long forms of the tests that have one."""

@@ -15,7 +15,7 @@ Record: TypeAlias = Any
 """One element of a structured array. Kernels read and write its fields as attributes."""
 
 # Reference counting on every array argument would cost more than most kernels do.
-_INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+_INNER: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:
@@ -32,7 +32,7 @@ def entry(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk."""
     # Numba checks only the function's own file, so a changed kernel beside it would leave the cache stale.
     function.__qualname__ += "_" + _fingerprint(Path(inspect.getfile(function)).parent)
-    return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, error_model="numpy")(function))
+    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
 
 
 @functools.cache

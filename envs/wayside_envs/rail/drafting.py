@@ -165,12 +165,10 @@ def adopt_draft(scene: Scene, index: int, last: int) -> None:
     train = scene.railway.trains[index]
     first_open_stop = 1 if journey.at == NONE else visits[journey.at].stop
     end = _make_room(scene, journey, draft[last].rejoins)
-    time = leave_time(visits, end) if draft[last].rejoins != NONE else draft[last].time
+    time = _latest_leave(visits, draft[last]) if draft[last].rejoins == NONE else leave_time(visits, end)
     for place in range(last, -1, -1):
         step, visit = draft[place], visits[end + last - place]
-        time = min(time, step.time) if place else PAST
-        if place and draft[place - 1].behind != NONE:
-            time = min(time, visits[draft[place - 1].behind].enter - 1)
+        time = min(time, step.time, _latest_leave(visits, draft[place - 1])) if place else PAST
         visit.enter = time
         if place < last or step.rejoins == NONE:
             visit.node, visit.block, visit.halt_until = step.node, step.block, step.halt_until
@@ -180,6 +178,12 @@ def adopt_draft(scene: Scene, index: int, last: int) -> None:
     journey.at = end + last
     _note_calls(scene, train, journey.at, first_open_stop, last)
     scene.control[0].stale = True
+
+
+@inline
+def _latest_leave(visits: np.ndarray, step: Record) -> int:
+    """A train that pushes is planned as if it ran faster than it can, until the times are next updated."""
+    return -PAST if step.behind == NONE else visits[step.behind].enter - 1
 
 
 @inline

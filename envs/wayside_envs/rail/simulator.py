@@ -81,10 +81,12 @@ class RailSimulator(Simulator):
         self._has_room = bool(ended)
         return Rows._make([*(column[: self._row_count].copy() for column in self._table), episodes])
 
+    def actions(self, scene: int) -> np.ndarray:
+        """Flatland's actions so far, a row a step and a column a train. Needs `record=True`."""
+        return self.scenes[scene].log[: self.scenes[scene].railway.episode[0]["step"]]
+
     def save_actions(self, scene: int, stem: Path) -> None:
-        """Flatland's actions, a row a step and a column a train, as `STEM.npy`."""
-        steps = self.scenes[scene].railway.episode[0]["step"]
-        np.save(stem.with_name(f"{stem.name}.npy"), self.scenes[scene].log[:steps])
+        np.save(stem.with_name(f"{stem.name}.npy"), self.actions(scene))
 
     def _choices(self, actions: np.ndarray) -> np.ndarray:
         """Scene, train and action wherever a train changes its plan."""
