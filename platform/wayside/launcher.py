@@ -1,5 +1,6 @@
 """Starting Ray so that it stays on this machine, or joining the cluster that RAY_ADDRESS names."""
 
+import importlib
 import logging
 import os
 import secrets
@@ -15,8 +16,6 @@ from wayside_envs.errors import InputError
 
 def prepare_ray() -> None:
     """Set what Ray reads as it is imported. A program that imports Ray before `ray_session` calls this first."""
-    # Ray's core reports an error for each runner that RLlib creates, about a risk that RLlib has covered.
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if os.environ.get("RAY_ADDRESS"):
         return
     # Despite its name, this is what keeps every listener on loopback on Linux too.
@@ -43,6 +42,9 @@ def ray_session(runners: int) -> Iterator[None]:
     else:
         home = _start_locally(runners)
         try:
+            # Runners take over these processes, which import RLlib while this one does.
+            for _ in range(runners):
+                ray.remote(_import_runner).remote()
             yield
         finally:
             ray.shutdown(wait_for_processes=True)
@@ -78,6 +80,10 @@ def _start_locally(runners: int) -> Path:
     finally:
         os.environ["HOME"] = real_home
     return home
+
+
+def _import_runner() -> None:
+    importlib.import_module("wayside.learning.algorithm")
 
 
 def _check_room(runners: int) -> None:

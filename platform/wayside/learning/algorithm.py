@@ -1,7 +1,6 @@
 """PPO and MAPPO as RLlib algorithms."""
 
 import math
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import gymnasium
 import numpy as np
-from ray.rllib.algorithms import Algorithm, AlgorithmConfig
+from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_OPTIMIZER, COMPONENT_RL_MODULE
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
@@ -23,6 +22,7 @@ from wayside.learning.learner import MEASURES, ArrayLearner, BatchFacts, Lesson
 from wayside.learning.module import ActorCritic, actor_layers
 from wayside.learning.runner import ArrayRunner, Batch, Fragment, Order
 from wayside.learning.seeds import Purpose, stream
+from wayside.learning.tidy import TidyAlgorithm
 from wayside.policy import NetworkPolicy, policy_ids
 from wayside.report import Report
 from wayside_envs.errors import InputError
@@ -85,17 +85,7 @@ class PPOConfig(AlgorithmConfig):
         return ArrayLearner
 
 
-class WithoutResultsFolder(Algorithm):
-    """Outside Tune, each RLlib algorithm would leave an empty folder in ~/ray_results."""
-
-    def _setup_logdir(self) -> None:
-        if self._storage:
-            super()._setup_logdir()
-        else:
-            self._logdir = tempfile.gettempdir()
-
-
-class PPO(WithoutResultsFolder):
+class PPO(TidyAlgorithm):
     """Each call of `train` learns from one batch. Its result has a `Report` under "report"."""
 
     central_critic: ClassVar[bool] = False
@@ -278,4 +268,4 @@ def _merged(parts: Sequence[dict[str, Batch]]) -> dict[str, Batch]:
 
 
 def _shapes(modules: dict[str, dict[str, np.ndarray]]) -> dict[tuple[str, str], tuple[int, ...]]:
-    return {(name, key): array.shape for name, state in modules.items() for key, array in state.items()}
+    return {(name, key): np.shape(array) for name, state in modules.items() for key, array in state.items()}

@@ -34,8 +34,8 @@ class ActorCritic(TorchRLModule):
         generator = torch.Generator().manual_seed(settings["seed"])
         inputs, hidden = settings["observation_size"], settings["hidden"]
         # Small last layers start the policy near uniform and the values near the mean.
-        self.actor = _network([inputs, *hidden, settings["actions"]], generator)
-        self.critic = _network([inputs + settings["summary_size"], *hidden, 1], generator)
+        self.actor = relu_network([inputs, *hidden, settings["actions"]], generator)
+        self.critic = relu_network([inputs + settings["summary_size"], *hidden, 1], generator)
         self.register_buffer("return_mean", torch.tensor(0.0))
         self.register_buffer("return_variance", torch.tensor(1.0))
         self.register_buffer("batches_seen", torch.tensor(0))
@@ -82,7 +82,7 @@ def actor_layers(state: Mapping[str, np.ndarray]) -> Layers:
     return list(zip(arrays[::2], arrays[1::2], strict=True))
 
 
-def _network(widths: list[int], generator: torch.Generator) -> nn.Sequential:
+def relu_network(widths: list[int], generator: torch.Generator) -> nn.Sequential:
     *hidden, last = (nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths))
     for layer in (*hidden, last):
         nn.init.orthogonal_(layer.weight, 0.01 if layer is last else math.sqrt(2), generator)

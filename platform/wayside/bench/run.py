@@ -1,0 +1,69 @@
+"""`wayside bench`: our speed beside each peer's, measured in the same run."""
+
+import json
+import os
+import platform
+from pathlib import Path
+
+from wayside.config import MAX_DECISIONS, Config, Experiment
+from wayside.launcher import prepare_ray, ray_session
+from wayside.progress import Display, open_display
+from wayside.terminal import print_table
+from wayside_envs.contract import Domain, Peer, Source
+
+STOCK_TARGET, BARE_TARGET, AGENT_STEPS_TARGET = 5, 0.65, 25
+
+
+def bench(domain: Domain, agents: list[int], seconds: float, json_path: Path | None = None) -> None:
+    """Each measurement lasts at least `seconds`, not counting its start-up."""
+    sources = {count: domain.bench_source(count) for count in agents}
+    lines = []
+    with open_display() as display:
+        for count, source in sources.items():
+            display.status(f"{count} agents: timing the simulator")
+            peers = [*domain.bench(source, seconds), *learning_peers(_experiment(domain, source), seconds, display)]
+            lines += [(count, peer) for peer in peers]
+    print_table(
+        ["per second", "agents", "Wayside", "peer", "peer's", "ratio", "target", ""], [_cells(*line) for line in lines]
+    )
+    if json_path:
+        machine = {"system": platform.platform(), "cores": os.cpu_count()}
+        figures = [{"agents": count, **peer._asdict(), "ratio": peer.ours / peer.peer} for count, peer in lines]
+        document = {"domain": domain.name, "seconds": seconds, "machine": machine, "lines": figures}
+        json_path.write_text(json.dumps(document, indent=2) + "\n")
+
+
+def learning_peers(experiment: Experiment, seconds: float, display: Display) -> list[Peer]:
+    prepare_ray()
+    from wayside.bench import bare, ours, stock
+
+    size = f"{experiment.stages[0][0].max_agents} agents"
+    display.status(f"{size}: timing a bare torch loop")
+    ceiling = bare.decisions_per_second(experiment, seconds)
+    with ray_session(stock.RUNNERS):
+        # Stock RLlib goes first, while its learner still has the bare loop's threads.
+        display.status(f"{size}: timing stock RLlib")
+        on_view = stock.decisions_per_second(stock.on_view(experiment), seconds)
+        display.status(f"{size}: timing stock RLlib on a free environment")
+        on_free = stock.decisions_per_second(stock.on_free_environment(experiment), seconds)
+        display.status(f"{size}: timing Wayside's training")
+        speed = ours.speed(experiment, seconds)
+    return [
+        Peer("decisions sampled and trained", speed.decisions, "stock RLlib", on_view, STOCK_TARGET),
+        Peer("decisions sampled and trained", speed.decisions, "bare torch loop", ceiling, BARE_TARGET),
+        Peer("agent-steps learned from", speed.agent_steps, "stock RLlib, free env", on_free, AGENT_STEPS_TARGET),
+    ]
+
+
+def _experiment(domain: Domain, source: Source) -> Experiment:
+    """The default config, but with PPO, whose critic is the one that the peers have."""
+    stages = [{"name": source.name, "scenarios": source.name}]
+    settings = {"algorithm": "ppo", "stop": {"decisions": MAX_DECISIONS}, "curriculum": {"stages": stages}}
+    config, options = Config.model_validate({"domain": domain.name, **settings}), domain.options()
+    return Experiment("bench", config, domain, options, domain.spec(options), [[source]], [source.name], [source])
+
+
+def _cells(agents: int, line: Peer) -> list[str]:
+    ratio = line.ours / line.peer
+    figures = f"{line.ours:,.0f}", line.peer_name, f"{line.peer:,.0f}", f"{ratio:,.2f}x", f"{line.target:g}x"
+    return [line.what, str(agents), *figures, "met" if ratio >= line.target else "missed"]

@@ -1,0 +1,28 @@
+import json
+
+import pytest
+
+from toy_domains import SIGNS
+from wayside.bench import run, stock
+from wayside.config import Config, Learning
+from wayside_envs.contract import Peer
+
+
+def test_bench_prints_and_saves_each_line_beside_its_peer(ray_running, monkeypatch, tmp_path, capsys):
+    small = {"learning": Learning(batch_size=400, minibatch_size=200)}
+    validate = Config.model_validate
+    monkeypatch.setattr(Config, "model_validate", lambda data: validate(data | small))
+    monkeypatch.setattr(stock, "RUNNERS", 1)
+    monkeypatch.setattr(type(SIGNS), "bench", lambda *_: [Peer("steps", 3000.0, "snail", 2.0, 2000)])
+    monkeypatch.setenv("COLUMNS", "140")
+    run.bench(SIGNS, [25], 0.01, tmp_path / "bench.json")
+
+    lines = json.loads((tmp_path / "bench.json").read_text())["lines"]
+    assert [line["target"] for line in lines] == [2000, 5, 0.65, 25]
+    for line in lines:
+        assert line["agents"] == 25
+        assert 0 < line["ratio"] == pytest.approx(line["ours"] / line["peer"])
+    # An agent of this toy makes 2 or 3 decisions in an episode of 6 steps.
+    assert 1.5 < lines[3]["ours"] / lines[1]["ours"] < 3.5
+    printed = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["steps", "25", "3,000", "snail", "2", "1,500.00x", "2000x", "missed"] in printed
