@@ -3,6 +3,8 @@
 import functools
 import hashlib
 import inspect
+import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
@@ -30,12 +32,14 @@ def inline(function: Function) -> Function:
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk."""
-    # Numba checks only the function's own file, so a changed kernel beside it would leave the cache stale.
-    function.__qualname__ += "_" + _fingerprint(Path(inspect.getfile(function)).parent)
+    # Numba checks only the function's own file, so a change in a kernel that it calls would leave the cache stale.
+    function.__qualname__ += "_" + _fingerprint(function.__module__)
     return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
 
 
 @functools.cache
-def _fingerprint(folder: Path) -> str:
-    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
-    return hashlib.sha256(b"".join(source for source in sources if b"wayside_envs.compiled" in source)).hexdigest()[:8]
+def _fingerprint(module: str) -> str:
+    """A hash of a module's source and of all that it imports from its own package."""
+    source = Path(inspect.getfile(sys.modules[module])).read_bytes()
+    imported = re.findall(rb"^from (%b\.\S+) import" % module.partition(".")[0].encode(), source, re.MULTILINE)
+    return hashlib.sha256(source + "".join(_fingerprint(name.decode()) for name in imported).encode()).hexdigest()[:8]

@@ -10,10 +10,10 @@ import pytest
 from flatland.env_generation.env_generator import env_generator
 from flatland.envs.observations import GlobalObsForRailEnv
 from flatland.envs.persistence import RailEnvPersister
+
 from flatland_twin import Twin, random_actions, scripted
 from shared_data import CURRICULUM, LADDER, THOROUGH, needs_data
 from tracks import play_out
-
 from wayside_envs.contract import random_policy
 from wayside_envs.rail.baselines import shortest_path
 from wayside_envs.rail.domain import RAIL

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
 from shared_data import THOROUGH
 from tracks import draw, passing_loop, play_out, simulator_for, train
-
 from wayside_envs.contract import random_policy
 from wayside_envs.rail.baselines import shortest_path
 from wayside_envs.rail.domain import RAIL

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+
 from flatland_twin import Twin, random_actions
 from tracks import draw, passing_loop, train
-
 from wayside_envs.rail.dynamics import play
 from wayside_envs.rail.files.writing import write_scenario
 from wayside_envs.rail.network import EAST, NORTH, SOUTH, WEST

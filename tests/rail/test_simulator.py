@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from tracks import passing_loop, play_out, simulator_for, train
 
+from tracks import passing_loop, play_out, simulator_for, train
 from wayside_envs.contract import CHOOSING, ENDED, random_policy
 from wayside_envs.rail.baselines import shortest_path
 from wayside_envs.rail.domain import RAIL

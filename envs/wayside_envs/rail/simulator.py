@@ -10,7 +10,7 @@ from wayside_envs.contract import CHOOSING, Episode, Rows, Settings, Simulator, 
 from wayside_envs.rail.observation import FEATURES, SUMMARY
 from wayside_envs.rail.reward import metrics
 from wayside_envs.rail.routing import survey
-from wayside_envs.rail.scenario import Scenario
+from wayside_envs.rail.scenario import MAX_STEPS, Scenario
 from wayside_envs.rail.scene import ACTIONS, CALL, CONTROL, DRAFT, JOURNEY, KEEP, NONE, VISIT, Scene
 from wayside_envs.rail.state import Railway
 from wayside_envs.rail.stepping import FORECAST_AGE, Table, advance, replace_scene, scene_list
@@ -67,14 +67,17 @@ class RailSimulator(Simulator):
         self._row_count, self._has_room = 0, True
         return self.step(np.zeros(0, np.int64))
 
-    def step(self, actions: np.ndarray) -> Rows:
+    def step(self, actions: np.ndarray, most_steps: int = MAX_STEPS) -> Rows:
+        """With `most_steps`, a scene also stops after that many steps, and may then have no rows."""
         choices = self._choices(np.asarray(actions))
         if self._has_room or not self._running.any():
             self._start_scenarios()
         if self._compiled is None:
             return Rows.blank(0, SPEC)
         was_running = self._running.copy()
-        self._row_count, train_steps = advance(self._compiled, self._running, choices, self._table, self._options.blame)
+        self._row_count, train_steps = advance(
+            self._compiled, self._running, choices, self._table, self._options.blame, most_steps
+        )
         self.agent_steps += train_steps
         ended = np.flatnonzero(was_running != self._running).tolist()
         episodes = [Episode(n, self._scenarios[n], metrics(self.scenes[n].railway)) for n in ended]

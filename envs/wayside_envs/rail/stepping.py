@@ -46,7 +46,7 @@ def replace_scene(scenes: Any, number: int, scene: Scene) -> None:
 
 @entry
 def advance(
-    scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table, blame_weight: float
+    scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table, blame_weight: float, most_steps: int
 ) -> tuple[int, int]:
     """Carry out the choices, given as scene, train and action in the order of scenes, and fill the table with rows.
 
@@ -62,7 +62,7 @@ def advance(
             taken += 1
         episode = scene.railway.episode[0]
         started = episode.step
-        rows = _run_to_next_choice(scene, table, rows, blame_weight)
+        rows = _run_to_next_choice(scene, table, rows, blame_weight, started + most_steps)
         table.scene[first_row:rows] = number
         train_steps += (episode.step - started) * len(scene.journeys)
         running[number] = not episode.over
@@ -70,9 +70,9 @@ def advance(
 
 
 @kernel
-def _run_to_next_choice(scene: Scene, table: Table, rows: int, blame_weight: float) -> int:
+def _run_to_next_choice(scene: Scene, table: Table, rows: int, blame_weight: float, last_step: int) -> int:
     railway, episode, asked = scene.railway, scene.railway.episode[0], False
-    while not asked:
+    while not asked and episode.step < last_step:
         moved = _signal_trains(scene)
         step(railway)
         for place in range(moved):
