@@ -42,7 +42,7 @@ def train(experiment: Experiment, out: Path | None = None, started: float | None
                 algorithm.stop()
         display.status("Comparing with the baselines")
         baselines = {f"{experiment.domain.name}/{name}": rule for name, rule in experiment.domain.baselines.items()}
-        policies = {"trained": trained.factory, "untrained": untrained.factory, **baselines}
+        policies: dict[str, Baseline] = {"trained": trained.factory, "untrained": untrained.factory, **baselines}
         results = {label: _validate(experiment, policy) for label, policy in policies.items()}
         run.log(_validation_scalars(results["trained"]), algorithm.decisions)
     print(f"Learned from {algorithm.decisions:,} decisions. On the validation scenarios:")

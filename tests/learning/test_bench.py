@@ -24,5 +24,5 @@ def test_bench_prints_and_saves_each_line_beside_its_peer(ray_running, monkeypat
         assert 0 < line["ratio"] == pytest.approx(line["ours"] / line["peer"])
     # An agent of this toy makes 2 or 3 decisions in an episode of 6 steps.
     assert 1.5 < lines[3]["ours"] / lines[1]["ours"] < 3.5
-    printed = [line.split() for line in capsys.readouterr().out.splitlines()]
-    assert ["steps", "25", "3,000", "snail", "2", "1,500.00x", "2000x", "missed"] in printed
+    printed = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert "25 agents: steps, against snail 3,000 2 1,500.00x 2000x missed" in printed

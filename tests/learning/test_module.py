@@ -33,3 +33,16 @@ def test_new_statistics_leave_the_predictions_as_they_were(module):
 def test_returns_that_never_vary_stay_finite(module):
     module.track_returns(mean=7, variance=0)
     assert module.normalize(torch.tensor(7.0)) == 0
+
+
+def test_training_computes_the_outputs_and_gradients_of_the_plain_networks(module):
+    observations = torch.randn(300, 4, generator=torch.Generator().manual_seed(0))
+    outputs = module.forward_train({"obs": observations, "action_mask": torch.ones(300, 4, dtype=torch.bool)})
+    fast = outputs["action_dist_inputs"], outputs["vf_preds"]
+    plain = module.actor(observations), module.critic(observations)[:, 0]
+    torch.testing.assert_close(fast, plain)
+    gradients = [
+        torch.autograd.grad(logits.square().sum() + values.square().sum(), [*module.parameters()])
+        for logits, values in (fast, plain)
+    ]
+    torch.testing.assert_close(*gradients)

@@ -23,9 +23,7 @@ def bench(domain: Domain, agents: list[int], seconds: float, json_path: Path | N
             display.status(f"{count} agents: timing the simulator")
             peers = [*domain.bench(source, seconds), *learning_peers(_experiment(domain, source), seconds, display)]
             lines += [(count, peer) for peer in peers]
-    print_table(
-        ["per second", "agents", "Wayside", "peer", "peer's", "ratio", "target", ""], [_cells(*line) for line in lines]
-    )
+    print_table(["per second", "Wayside", "peer", "ratio", "target"], [_cells(*line) for line in lines])
     if json_path:
         machine = {"system": platform.platform(), "cores": os.cpu_count()}
         figures = [{"agents": count, **peer._asdict(), "ratio": peer.ours / peer.peer} for count, peer in lines]
@@ -40,7 +38,7 @@ def learning_peers(experiment: Experiment, seconds: float, display: Display) -> 
     size = f"{experiment.stages[0][0].max_agents} agents"
     display.status(f"{size}: timing a bare torch loop")
     ceiling = bare.decisions_per_second(experiment, seconds)
-    with ray_session(stock.RUNNERS):
+    with ray_session(max(stock.RUNNERS, experiment.config.resources.runners)):
         # Stock RLlib goes first, while its learner still has the bare loop's threads.
         display.status(f"{size}: timing stock RLlib")
         on_view = stock.decisions_per_second(stock.on_view(experiment), seconds)
@@ -50,8 +48,14 @@ def learning_peers(experiment: Experiment, seconds: float, display: Display) -> 
         speed = ours.speed(experiment, seconds)
     return [
         Peer("decisions sampled and trained", speed.decisions, "stock RLlib", on_view, STOCK_TARGET),
-        Peer("decisions sampled and trained", speed.decisions, "bare torch loop", ceiling, BARE_TARGET),
-        Peer("agent-steps learned from", speed.agent_steps, "stock RLlib, free env", on_free, AGENT_STEPS_TARGET),
+        Peer("decisions sampled and trained", speed.decisions, "a bare torch loop", ceiling, BARE_TARGET),
+        Peer(
+            "agent-steps learned from",
+            speed.agent_steps,
+            "stock RLlib on a free environment",
+            on_free,
+            AGENT_STEPS_TARGET,
+        ),
     ]
 
 
@@ -65,5 +69,6 @@ def _experiment(domain: Domain, source: Source) -> Experiment:
 
 def _cells(agents: int, line: Peer) -> list[str]:
     ratio = line.ours / line.peer
-    figures = f"{line.ours:,.0f}", line.peer_name, f"{line.peer:,.0f}", f"{ratio:,.2f}x", f"{line.target:g}x"
-    return [line.what, str(agents), *figures, "met" if ratio >= line.target else "missed"]
+    verdict = f"{line.target:g}x {'met' if ratio >= line.target else 'missed'}"
+    title = f"{agents} agents: {line.what}, against {line.peer_name}"
+    return [title, f"{line.ours:,.0f}", f"{line.peer:,.0f}", f"{ratio:,.2f}x", verdict]

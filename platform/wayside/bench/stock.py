@@ -51,7 +51,7 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI):
 class _CountedView(RLlibEnv):
     decisions = 0
 
-    def step(self, action_dict: dict) -> tuple[dict, dict, dict, dict, dict]:
+    def step(self, action_dict: dict) -> Any:
         self.decisions += len(self._scene.choosing)
         return super().step(action_dict)
 
@@ -63,7 +63,8 @@ class _FreeEnv(MultiAgentEnv):
 
     def __init__(self, agents: int, observation_size: int, actions: int) -> None:
         super().__init__()
-        self.agents = self.possible_agents = names = [f"agent_{index}" for index in range(agents)]
+        names: list[Any] = [f"agent_{index}" for index in range(agents)]
+        self.agents = self.possible_agents = names
         self.observation_spaces = dict.fromkeys(names, spaces.Box(0, 1, (observation_size,)))
         self.action_spaces = dict.fromkeys(names, spaces.Discrete(actions))
         self._observations = dict(
@@ -75,7 +76,7 @@ class _FreeEnv(MultiAgentEnv):
         self._steps = 0
         return dict(self._observations), {}
 
-    def step(self, action_dict: dict) -> tuple[dict, dict, dict, dict, dict]:
+    def step(self, action_dict: dict) -> Any:
         self._steps += 1
         self.decisions += len(action_dict)
         ended = {"__all__": self._steps == FREE_EPISODE_STEPS}

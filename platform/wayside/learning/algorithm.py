@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import gymnasium
 import numpy as np
@@ -42,10 +42,13 @@ class _Uncopied:
 
 
 class PPOConfig(AlgorithmConfig):
+    observation_space: Any
+    action_space: Any
+
     def __init__(self, algo_class: type["PPO"] | None = None) -> None:
         super().__init__(algo_class=algo_class or PPO)
         self.central_critic = (algo_class or PPO).central_critic
-        self.env_runner_cls = ArrayRunner
+        self.env_runners(env_runner_cls=ArrayRunner, create_local_env_runner=False)
         self.log_level, self.log_sys_usage = "ERROR", False
         # There are no connectors, and a runner's weights come with each order.
         self._dont_auto_sync_env_runner_states = True
@@ -76,7 +79,10 @@ class PPOConfig(AlgorithmConfig):
             modules[name] = RLModuleSpec(ActorCritic, model_config={**sizes, "seed": seed})
         self.multi_agent(policies=set(modules))
         self.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
-        return self.env_runners(num_env_runners=config.resources.runners, create_local_env_runner=False)
+        return self.env_runners(num_env_runners=config.resources.runners)
+
+    def build_algo(self, *args: Any, **kwargs: Any) -> "PPO":
+        return cast(PPO, super().build_algo(*args, **kwargs))
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:
         return RLModuleSpec(ActorCritic)
@@ -98,7 +104,7 @@ class PPO(TidyAlgorithm):
     def get_default_config(cls) -> PPOConfig:
         return PPOConfig(cls)
 
-    def setup(self, config: AlgorithmConfig) -> None:
+    def setup(self, config: Any) -> None:
         self.started = time.monotonic()
         """When the budget of minutes began."""
         super().setup(config)
@@ -169,7 +175,7 @@ class PPO(TidyAlgorithm):
         write_state(Path(checkpoint_dir), state)
         self.export().save(Path(checkpoint_dir) / "policy")
 
-    def load_checkpoint(self, checkpoint_dir: str) -> None:
+    def load_checkpoint(self, checkpoint_dir: str) -> None:  # type: ignore[override]
         """Go on from a checkpoint, with new episodes."""
         state = read_state(Path(checkpoint_dir))
         if _shapes(state["modules"]) != _shapes(self.learner_group.get_weights()):

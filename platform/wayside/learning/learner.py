@@ -1,7 +1,7 @@
 """An RLlib Learner with PPO's loss and as little as possible around each gradient step."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.core.learner.training_data import TrainingData
 
+from wayside.learning.module import ActorCritic
 from wayside.learning.seeds import Purpose, stream
 
 MEASURES = ("policy_loss", "value_loss", "entropy", "kl", "clipped_share")
@@ -47,7 +48,7 @@ class ArrayLearner(TorchLearner):
         super().build()
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
-        parameters = list(self.module[module_id].parameters())
+        parameters = list(self.get_parameters(self.module[module_id]))
         optimizer = torch.optim.Adam(parameters, eps=1e-5, fused=True)
         self.register_optimizer(module_id=module_id, optimizer=optimizer, params=parameters)
 
@@ -64,15 +65,16 @@ class ArrayLearner(TorchLearner):
         self, name: str, batch: Mapping[str, np.ndarray], lesson: Lesson, rng: np.random.Generator
     ) -> dict[str, float]:
         module, optimizer, facts = self.module[name], self.get_optimizer(name), lesson.facts[name]
-        learning, parameters = self._settings.learning, list(module.parameters())
+        learning, parameters = self._settings.learning, self.get_parameters(module)
         optimizer.param_groups[0]["lr"] = lesson.learning_rate
         # A copy is needed only of what is still read-only in Ray's object store.
         columns = {key: torch.as_tensor(np.require(batch[key], requirements="W"), device=self._device) for key in batch}
         columns[Columns.ADVANTAGES] = (columns[Columns.ADVANTAGES] - facts.advantage_mean) / (
             facts.advantage_std + 1e-8
         )
-        module.unwrapped().track_returns(facts.return_mean, facts.return_variance)
-        columns[Columns.VALUE_TARGETS] = module.unwrapped().normalize(columns[Columns.VALUE_TARGETS])
+        networks = cast(ActorCritic, module.unwrapped())
+        networks.track_returns(facts.return_mean, facts.return_variance)
+        columns[Columns.VALUE_TARGETS] = networks.normalize(columns[Columns.VALUE_TARGETS])
 
         self._entropy_weight, self._measured = lesson.entropy_weight, []
         for _ in range(learning.epochs):

@@ -41,7 +41,8 @@ class ActorCritic(TorchRLModule):
         self.register_buffer("batches_seen", torch.tensor(0))
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        return {Columns.ACTION_DIST_INPUTS: torch.where(batch[MASK], self.actor(batch[Columns.OBS]), FORBIDDEN_LOGIT)}
+        logits = _apply_in_bulk(self.actor, batch[Columns.OBS])
+        return {Columns.ACTION_DIST_INPUTS: torch.where(batch[MASK], logits, FORBIDDEN_LOGIT)}
 
     def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         return {**self._forward(batch), Columns.VF_PREDS: self._normalized_values(batch)}
@@ -73,13 +74,20 @@ class ActorCritic(TorchRLModule):
 
     def _normalized_values(self, batch: Mapping[str, torch.Tensor]) -> torch.Tensor:
         inputs = torch.cat([batch[Columns.OBS], batch[SUMMARY]], dim=1) if SUMMARY in batch else batch[Columns.OBS]
-        return self.critic(inputs).squeeze(1)
+        return _apply_in_bulk(self.critic, inputs).squeeze(1)
 
 
 def actor_layers(state: Mapping[str, np.ndarray]) -> Layers:
     """The actor within an `ActorCritic`'s state."""
     arrays = [array for name, array in state.items() if name.startswith("actor.")]
     return list(zip(arrays[::2], arrays[1::2], strict=True))
+
+
+def _apply_in_bulk(network: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
+    """On AMD processors, oneDNN multiplies large matrices twice as fast as torch's default library."""
+    if inputs.is_cpu and torch.backends.mkldnn.is_available():
+        return network(inputs.to_mkldnn()).to_dense()
+    return network(inputs)
 
 
 def relu_network(widths: list[int], generator: torch.Generator) -> nn.Sequential:

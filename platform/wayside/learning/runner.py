@@ -3,7 +3,7 @@
 import time
 import traceback
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import gymnasium
 import numpy as np
@@ -69,7 +69,7 @@ class ArrayRunner(EnvRunner):
         self._experiment = experiment = config.experiment
         self._spaces = (config.observation_space, config.action_space)
         self._central_critic = config.central_critic
-        self.module = config.get_multi_rl_module_spec().build()
+        self.module = cast(Any, config.get_multi_rl_module_spec().build())
         self._policies = {name: self.module[name] for name in policy_ids(experiment.config.policies, experiment.spec)}
         sources = [source for stage in experiment.stages for source in stage]
         self._supply = CappedSupply(sources, experiment.config.resources.agents)

@@ -4,8 +4,9 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from ray.rllib.algorithms import Algorithm, AlgorithmConfig
+from ray.rllib.algorithms import Algorithm
 
 FALSE_ALARM = b"has constructor arguments in the object store and max_restarts > 0"
 """Ray's core says this of RLlib's own runners, although RLlib keeps those arguments for as long as it needs them."""
@@ -14,7 +15,9 @@ STDERR = 2
 
 
 class TidyAlgorithm(Algorithm):
-    def setup(self, config: AlgorithmConfig) -> None:
+    _logdir: Any
+
+    def setup(self, config: Any) -> None:
         with _without_false_alarm():
             super().setup(config)
 
