@@ -162,6 +162,11 @@ class Domain(ABC):
     """The built-in scenarios: name, without the domain's prefix, and description."""
     baselines: Mapping[str, Baseline]
     """The rules, by name without the domain's prefix. The first line of a docstring describes each."""
+    exporter: str | None = None
+    """The import path of a function `(policy, folder)` that fills an empty folder for use outside Wayside.
+
+    It gets a baseline's name (`str`) or the folder of a policy's files (`Path`).
+    """
 
     @abstractmethod
     def spec(self, options: Any) -> Spec: ...

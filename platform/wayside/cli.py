@@ -51,6 +51,10 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--option", metavar="key=value", action="append", default=[], help="set one of the domain's options")
     add("--domain", metavar="MODULE:NAME", help="the import path of a domain that is not installed")
 
+    add = add_command("export", "Write a policy out for use elsewhere: for rail, as a Flatland submission.")
+    add("policy", metavar="POLICY", help="a run folder, a checkpoint, an export, or a baseline such as rail/random")
+    add("folder", metavar="DIR", type=Path, help="a folder that does not exist yet")
+
     add = add_command("bench", "Measure speed beside the peers.")
     add("domain", metavar="DOMAIN", nargs="?", help="default: every domain that has a benchmark")
     add("--agents", metavar="N", type=_bounded(int, 1, 10**6), nargs="+", default=[25, 532], help="default: 25 532")

@@ -1,5 +1,7 @@
 """What each command of `wayside` does. Only `train` and `bench` import Ray and torch."""
 
+import pkgutil
+import shutil
 import sys
 import tempfile
 import time
@@ -57,6 +59,23 @@ def run_evaluate(arguments: Namespace) -> None:
             arguments.json.write_bytes(text + b"\n")
 
 
+def run_export(arguments: Namespace) -> None:
+    domain, folder = load_player(arguments.policy).domain, arguments.folder.expanduser()
+    if domain.exporter is None:
+        raise InputError(f"{arguments.policy}: the domain {domain.name} has no format to export to")
+    is_baseline = arguments.policy in [f"{domain.name}/{name}" for name in domain.baselines]
+    stored = None if is_baseline else find_export(Path(arguments.policy).expanduser())
+    with _writing(folder):
+        if folder.exists():
+            raise InputError(f"{folder}: already exists, and export never overwrites anything; name a new folder")
+        folder.mkdir(parents=True)
+        try:
+            pkgutil.resolve_name(domain.exporter)(stored or arguments.policy, folder)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+
 def run_bench(arguments: Namespace) -> None:
     named = [load_domain(name) for name in ([arguments.domain] if arguments.domain else domain_names())]
     domains = [domain for domain in named if type(domain).bench_source is not Domain.bench_source]
@@ -96,7 +115,7 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
 
 
 def _check_output_folder(folder: Path) -> None:

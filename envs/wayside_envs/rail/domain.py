@@ -48,6 +48,7 @@ class Rail(Domain):
     version = 1
     options = Options
     generator = GeneratorSettings
+    exporter = "wayside_flatland.submission:write_submission"
     scenarios: Mapping[str, str] = {name: description for name, (description, _) in BUILT_IN.items()}
     baselines: Mapping[str, Any] = {"random": random_policy, "shortest-path": shortest_path}
 

@@ -14,7 +14,7 @@ from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.observation import describe_train, summarize_scene
 from wayside_envs.rail.outlook import take_reward
 from wayside_envs.rail.scene import KEEP, Scene
-from wayside_envs.rail.state import DONE
+from wayside_envs.rail.state import BROKEN, DONE
 
 FORECAST_AGE = 4
 """Planned times are brought up to date at most this often, in steps."""
@@ -117,7 +117,8 @@ def _signal_trains(scene: Scene) -> int:
 @inline
 def _count_waiting(scene: Scene, index: int) -> None:
     train, journey = scene.railway.trains[index], scene.journeys[index]
-    if train.node == NOWHERE or train.down > 0 or not at_exit(train):
+    # Not `down`: a mirror of Flatland knows that before the step, and the simulator only draws it in the step.
+    if train.node == NOWHERE or train.state == BROKEN or not at_exit(train):
         return
     first = first_in_line(scene, journey).train
     if first != index and scene.railway.episode[0].step + 1 >= scene.visits[journey.at].halt_until:

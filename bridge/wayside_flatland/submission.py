@@ -1,0 +1,84 @@
+"""A folder in the layout of the ECML 2026 starter kit, with a policy and a copy of the code that plays it."""
+
+import shutil
+from importlib.metadata import distribution, version
+from importlib.resources import files
+from pathlib import Path
+
+from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE
+from wayside_flatland import FLATLAND_VERSION
+
+PACKAGES = ("wayside", "wayside_envs", "wayside_flatland")
+LIBRARIES = ("cachetools", "numba", "pydantic", "pyyaml", "safetensors")
+"""Those that playing a rail policy imports. Flatland decides the version of NumPy."""
+
+DOCKERFILE = """\
+FROM python:3.11-slim
+WORKDIR /app
+
+COPY submission/requirements.txt submission/
+RUN python -m pip install --no-cache-dir -r submission/requirements.txt
+COPY submission/ submission/
+
+ENV PYTHONPATH=/app
+ENV POLICY=submission.my_policy.MyPolicy
+ENV OBS_BUILDER=submission.my_observation_builder.MyObservationBuilder
+
+# One short episode compiles the simulator into the image, in a form that any processor of this kind can load.
+ENV NUMBA_CPU_NAME=generic
+RUN mkdir trial \\
+    && flatland-trajectory-generate-from-policy --data-dir trial --seed 1 --malfunction-interval 50 \\
+    && rm -r trial
+"""
+
+PACKAGE = '''\
+"""A Wayside policy. The copy of Wayside in vendor/ goes before any that is installed."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent / "vendor"))
+'''
+
+POLICY = """\
+{imports}from wayside_flatland.policy import Policy
+
+
+class MyPolicy(Policy):
+    def __init__(self):
+        super().__init__({argument})
+"""
+
+OBSERVATION_BUILDER = """\
+from wayside_flatland.policy import Observation
+
+
+class MyObservationBuilder(Observation):
+    pass
+"""
+
+
+def write_submission(policy: str | Path, folder: Path) -> None:
+    """Fill an empty folder. The policy is a baseline's name, or the Path of a policy's files."""
+    submission = folder / "submission"
+    for package in PACKAGES:
+        ignored = shutil.ignore_patterns("__pycache__", ".*")
+        shutil.copytree(str(files(package)), submission / "vendor" / package, ignore=ignored)
+    if isinstance(policy, Path):
+        (submission / "policy").mkdir()
+        for name in (DESCRIPTION_FILE, WEIGHTS_FILE):
+            shutil.copyfile(policy / name, submission / "policy" / name)
+        module = POLICY.format(imports="from pathlib import Path\n\n", argument='Path(__file__).parent / "policy"')
+    else:
+        module = POLICY.format(imports="", argument=repr(policy))
+    requirements = [f"flatland-rl=={FLATLAND_VERSION}", *(f"{name}>={version(name)}" for name in LIBRARIES)]
+    texts = {
+        "Dockerfile": DOCKERFILE,
+        "submission/__init__.py": PACKAGE,
+        "submission/my_policy.py": module,
+        "submission/my_observation_builder.py": OBSERVATION_BUILDER,
+        "submission/requirements.txt": "\n".join(requirements) + "\n",
+        "submission/vendor/LICENSE": distribution("wayside").read_text("licenses/LICENSE") or "",
+    }
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8", newline="\n")

@@ -1,0 +1,66 @@
+"""Playing an episode that runs elsewhere, a step at a time, on a mirror that learns of breakdowns as they happen."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from wayside_envs.compiled import entry
+from wayside_envs.contract import CHOOSING, Baseline, Rows
+from wayside_envs.rail.interlocking import flatland_action
+from wayside_envs.rail.network import DO_NOTHING
+from wayside_envs.rail.scenario import RandomState, Scenario
+from wayside_envs.rail.scene import KEEP, Scene
+from wayside_envs.rail.simulator import Options, RailSimulator
+from wayside_envs.rail.state import activate
+
+
+class Lockstep:
+    """Call `actions` and `advance` in turn. The policy gets the same rows as it does from a simulator on its own."""
+
+    def __init__(self, scenario: Scenario, options: Options, baseline: Baseline, seed: int) -> None:
+        unforeseen = replace(scenario, malfunctions=(), random_state=RandomState.draw(np.random.default_rng(0)))
+        remaining = iter([unforeseen])
+        self._simulator = RailSimulator(1, lambda _: next(remaining, None), options)
+        self._policy = baseline(self._simulator, seed)
+        self._rows = self._simulator.step(np.zeros(0, np.int64), most_steps=0)
+        self._unseen: list[Rows] = []
+        self.network, self.scene = scenario.network, self._simulator.scenes[0]
+
+    @property
+    def step(self) -> int:
+        return int(self.scene.railway.episode[0]["step"])
+
+    def actions(self) -> np.ndarray:
+        """Flatland's action for each train in the coming step."""
+        if (self._rows.status == CHOOSING).any():
+            columns = zip(*(rows[:-1] for rows in self._unseen), strict=True)
+            choices = self._policy(Rows._make([*map(np.concatenate, columns), []]))
+            self._unseen.clear()
+            self._rows = self._simulator.step(choices[-len(self._rows.agent) :], most_steps=0)
+        actions = np.full(len(self.scene.journeys), DO_NOTHING, np.int8)
+        _read_signals(self.scene, actions)
+        return actions
+
+    def advance(self, broken: Mapping[int, int]) -> None:
+        """Take that step. `broken` has the trains that were out of order in it, and for how many more steps."""
+        railway = self.scene.railway
+        for index, steps_left in broken.items():
+            if railway.trains["down"][index] == 0:
+                _break_down(railway.episode, railway.trains, railway.active, index, steps_left + 1)
+        self._rows = self._simulator.step(np.full(len(self._rows.agent), KEEP), most_steps=1)
+        if len(self._rows.agent):
+            self._unseen.append(self._rows)
+
+
+@entry
+def _read_signals(scene: Scene, actions: np.ndarray) -> None:
+    for place in range(scene.railway.episode[0].active):
+        index = scene.railway.active[place]
+        actions[index] = flatland_action(scene, index)
+
+
+@entry
+def _break_down(episode: np.ndarray, trains: np.ndarray, active: np.ndarray, index: int, steps: int) -> None:
+    trains[index].down = steps
+    activate(episode[0], trains, active, index)
