@@ -29,6 +29,7 @@ class RunFolder:
         self.path = path
         self.policy = path / "policy"
         self._events = Writer(str(path / "tensorboard"))
+        self._has_results = False
 
     @classmethod
     def create(cls, experiment: Experiment, out: Path | None) -> Self:
@@ -53,6 +54,7 @@ class RunFolder:
         return cls(path)
 
     def log(self, scalars: Mapping[str, float], decisions: int) -> None:
+        self._has_results = True
         for tag, value in scalars.items():
             self._events.add_scalar(tag, value, step=decisions)
         self._events.flush()
@@ -76,7 +78,12 @@ class RunFolder:
             shutil.rmtree(partial, ignore_errors=True)
 
     def close(self) -> None:
+        """A run that never began to learn takes its files back, so that the same command can be given again."""
         self._events.close()
+        if not self._has_results:
+            shutil.rmtree(self.path / "tensorboard")
+            for name in ("config.yaml", "run.json"):
+                (self.path / name).unlink()
 
 
 def _claim(path: Path) -> Path:

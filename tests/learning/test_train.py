@@ -10,7 +10,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.util.tensor_util import make_ndarray
 
 from wayside.config import load_experiment
-from wayside.launcher import ray_session
 from wayside.player import load_player
 from wayside.run_folder import RunFolder
 from wayside.train import train
@@ -127,6 +126,7 @@ def test_a_checkpoint_appears_whole_or_not_at_all_and_the_latest_two_are_kept(ex
     assert kept == {10: "whole", 11: "whole"}
 
 
-def test_more_runners_than_a_running_cluster_has_room_for_is_an_error(ray_running):
-    with pytest.raises(InputError, match="4 runners need a CPU each, and the Ray cluster has 3"), ray_session(4):
-        pass
+def test_more_runners_than_a_running_cluster_has_room_for_is_an_error(experiment, ray_running, tmp_path):
+    with pytest.raises(InputError, match="4 runners need a CPU each, and the Ray cluster has 3"):
+        train(experiment("resources.runners=4"), tmp_path / "run")
+    assert not list((tmp_path / "run").iterdir())

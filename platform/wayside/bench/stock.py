@@ -14,6 +14,7 @@ from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
+from ray.rllib.utils.metrics import NUM_AGENT_STEPS_SAMPLED
 from ray.tune import register_env
 
 from wayside.config import Experiment
@@ -122,6 +123,12 @@ def _decisions_of(runner: Any) -> int:
     return sum(env.unwrapped.decisions for env in runner.env.envs)
 
 
+def _count_idle_agents(*, env_runner: Any, metrics_logger: Any, **kwargs: Any) -> None:
+    """RLlib's count of an agent that took no step in a sample is NaN, on which its own training step fails."""
+    for agent in env_runner.env.envs[0].unwrapped.possible_agents:
+        metrics_logger.log_value((NUM_AGENT_STEPS_SAMPLED, agent), 0, reduce="sum")
+
+
 def _config(experiment: Experiment, make_env: Callable[[Any], MultiAgentEnv]) -> PPOConfig:
     learning = experiment.config.learning
     register_env("wayside-bench", make_env)
@@ -142,6 +149,7 @@ def _config(experiment: Experiment, make_env: Callable[[Any], MultiAgentEnv]) ->
             grad_clip=learning.max_gradient_norm,
             use_kl_loss=False,
         )
+        .callbacks(on_sample_end=_count_idle_agents)
         .fault_tolerance(restart_failed_env_runners=False)
         .debugging(log_level="ERROR", log_sys_usage=False)
     )

@@ -1,5 +1,6 @@
 """An RLlib EnvRunner that plays a batched simulator and returns columns that are ready to learn from."""
 
+import logging
 import time
 import traceback
 from collections.abc import Sequence
@@ -66,6 +67,7 @@ class ArrayRunner(EnvRunner):
     def __init__(self, *, config: "PPOConfig", **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
         torch.set_num_threads(1)
+        logging.getLogger("ray").setLevel(config.log_level)
         self._experiment = experiment = config.experiment
         self._spaces = (config.observation_space, config.action_space)
         self._central_critic = config.central_critic
