@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from ray.rllib.algorithms import Algorithm
 
+from toy_domains import ScriptedSimulator
 from wayside.policy import NetworkPolicy
 from wayside_envs.errors import InputError
 
@@ -112,13 +113,25 @@ def test_a_checkpoint_that_cannot_be_used_is_refused_by_name(build, tmp_path):
             algorithm.load_checkpoint(tmp_path)
 
 
-def test_a_loss_that_is_not_finite_stops_the_run(build):
+def test_a_weight_that_is_not_finite_stops_the_run(build):
     algorithm = build()
     state = algorithm.learner_group.get_weights()
     state["shared"]["critic.0.bias"][0] = np.nan
     algorithm.learner_group.set_weights(state)
     with pytest.raises(InputError, match="not a finite number"):
         algorithm.train()
+
+
+@pytest.mark.parametrize("column", ["observation", "reward"])
+def test_a_domain_that_gives_nan_stops_the_run(build, monkeypatch, column):
+    def spoilt_step(simulator, actions, step=ScriptedSimulator.step):
+        rows = step(simulator, actions)
+        getattr(rows, column)[0] = np.nan
+        return rows
+
+    monkeypatch.setattr(ScriptedSimulator, "step", spoilt_step)
+    with pytest.raises(InputError, match="not a finite number"):
+        build().train()
 
 
 def test_an_error_in_a_remote_simulator_reaches_the_user(build):

@@ -6,7 +6,9 @@ from wayside.evaluate import evaluate, summarize
 
 def test_stock_ppo_learns_through_the_multi_agent_view(experiment, ray_running):
     toy = experiment("learning.epochs=8")
-    algorithm = stock.StockPPO(stock.on_view(toy).env_runners(num_env_runners=0).debugging(seed=0))
+    algorithm = stock.StockPPO(
+        stock.on_view(toy).env_runners(num_env_runners=0, num_envs_per_env_runner=8).debugging(seed=0)
+    )
     try:
         for _ in range(6):
             algorithm.train()

@@ -23,8 +23,8 @@ from wayside.learning.tidy import TidyAlgorithm
 from wayside.views.rllib import RLlibEnv
 
 RUNNERS = 2
-AGENTS_PER_RUNNER = 200
-"""Small scenes are played side by side up to this many agents, which stock RLlib does faster than one at a time."""
+VIEW_AGENTS, FREE_AGENTS = 1600, 200
+"""A runner plays scenes side by side up to this many agents: the sizes that suited stock RLlib best of those tried."""
 FREE_EPISODE_STEPS = 200
 
 
@@ -87,7 +87,7 @@ class _FreeEnv(MultiAgentEnv):
 def on_view(experiment: Experiment) -> PPOConfig:
     """Stock PPO on the experiment's first stage."""
     domain, sources, options = experiment.domain, experiment.stages[0], experiment.options
-    config = _config(experiment, lambda _: _CountedView(domain, sources, options, masks=True))
+    config = _config(experiment, lambda _: _CountedView(domain, sources, options, masks=True), VIEW_AGENTS)
     hidden = experiment.config.network.hidden
     return config.rl_module(rl_module_spec=RLModuleSpec(MaskedModule, model_config={"hidden": hidden}))
 
@@ -97,7 +97,7 @@ def on_free_environment(experiment: Experiment) -> PPOConfig:
     sizes = experiment.stages[0][0].max_agents, experiment.spec.observation_size, len(experiment.spec.actions)
     hidden = experiment.config.network.hidden
     network = DefaultModelConfig(fcnet_hiddens=hidden, fcnet_activation="relu", vf_share_layers=False)
-    return _config(experiment, lambda _: _FreeEnv(*sizes)).rl_module(model_config=network)
+    return _config(experiment, lambda _: _FreeEnv(*sizes), FREE_AGENTS).rl_module(model_config=network)
 
 
 def decisions_per_second(config: PPOConfig, seconds: float) -> float:
@@ -129,10 +129,10 @@ def _count_idle_agents(*, env_runner: Any, metrics_logger: Any, **kwargs: Any) -
         metrics_logger.log_value((NUM_AGENT_STEPS_SAMPLED, agent), 0, reduce="sum")
 
 
-def _config(experiment: Experiment, make_env: Callable[[Any], MultiAgentEnv]) -> PPOConfig:
+def _config(experiment: Experiment, make_env: Callable[[Any], MultiAgentEnv], agents: int) -> PPOConfig:
     learning = experiment.config.learning
     register_env("wayside-bench", make_env)
-    scenes = max(1, AGENTS_PER_RUNNER // experiment.stages[0][0].max_agents)
+    scenes = max(1, agents // experiment.stages[0][0].max_agents)
     return (
         PPOConfig()
         .environment("wayside-bench")

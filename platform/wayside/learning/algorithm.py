@@ -238,9 +238,11 @@ class PPO(TidyAlgorithm):
             )
             for measure in MEASURES
         }
-        if not np.isfinite([*measures.values()]).all():
+        # oneDNN's ReLU turns NaN into 0, so the loss alone can look sound.
+        weights = [array for state in self.learner_group.get_weights().values() for array in state.values()]
+        if not all(np.isfinite(numbers).all() for numbers in [*measures.values(), *weights]):
             raise InputError(
-                f"the loss is not a finite number after {self.decisions:,} decisions; "
+                f"the loss or a weight is not a finite number after {self.decisions:,} decisions; "
                 "lower learning.learning_rate, or check that the domain's observations and rewards are finite"
             )
         # A return less its advantage is the value that the critic predicted.
