@@ -9,6 +9,7 @@ from wayside_envs.contract import Domain, Peer, Simulator, Source, Spec, Supply,
 from wayside_envs.rail.baselines import shortest_path
 from wayside_envs.rail.files.reading import read_scenarios
 from wayside_envs.rail.generators.source import GeneratedSource, GeneratorSettings
+from wayside_envs.rail.planner.policy import planner
 from wayside_envs.rail.scenario import Scenario
 from wayside_envs.rail.simulator import SPEC, Options, RailSimulator
 
@@ -50,7 +51,7 @@ class Rail(Domain):
     generator = GeneratorSettings
     exporter = "wayside_flatland.submission:write_submission"
     scenarios: Mapping[str, str] = {name: description for name, (description, _) in BUILT_IN.items()}
-    baselines: Mapping[str, Any] = {"random": random_policy, "shortest-path": shortest_path}
+    baselines: Mapping[str, Any] = {"random": random_policy, "shortest-path": shortest_path, "planner": planner}
 
     def spec(self, options: Options) -> Spec:
         return SPEC

@@ -1,0 +1,88 @@
+"""Planning the trains that are new, and neighbourhood search: replan a few, and keep the result if it costs less."""
+
+import numpy as np
+
+from wayside_envs.compiled import entry, inline
+from wayside_envs.rail.interlocking import update_times
+from wayside_envs.rail.planner.desk import Desk, copy_routes, note_costs, track_cost
+from wayside_envs.rail.planner.itinerary import planned_cost
+from wayside_envs.rail.planner.moves import push_ahead, regret, reorder, replan
+from wayside_envs.rail.planner.neighbours import can_replan
+from wayside_envs.rail.planner.plan import drop, open_siding
+from wayside_envs.rail.planner.search import MOST_STATES
+from wayside_envs.rail.scenario import MAX_TIME
+from wayside_envs.rail.scene import NONE, TICK, Scene
+from wayside_envs.rail.state import DONE
+from wayside_envs.rail.twister import next_is_below
+
+LEAST_GAIN = 0.01
+LEAST_REGRET = 1.0
+
+
+@entry
+def repair(plan: Scene, desk: Desk, budget: int) -> int:
+    """Give new trains a route, and improve the plan until the budget is spent. Returns what is left of that."""
+    update_times(plan)
+    _plan_new_trains(plan, desk)
+    query, planned = desk.search.query[0], plan.railway.active[: plan.railway.episode[0].active]
+    note_costs(desk.guide, desk.routes, planned, desk.standings)
+    query.work = copy_routes(desk.routes, desk.saved, planned)
+    while query.work < budget:
+        index = desk.group[0] = _most_promising(plan.journeys, planned, desk.standings, desk.tuning.least_promise)
+        if index == NONE:
+            break
+        standing = desk.standings[index]
+        standing.regret = regret(desk, index)
+        standing.attempts += 1
+        query.work += len(planned)
+        if standing.regret < LEAST_REGRET:
+            continue
+        changed = reorder(plan, desk) if next_is_below(desk.dice[0], 0.5) else push_ahead(plan, desk, planned)
+        if changed > 0 and _gain(desk, planned, desk.group[:changed]) > LEAST_GAIN:
+            note_costs(desk.guide, desk.routes, planned, desk.standings)
+            query.work += 2 * copy_routes(desk.routes, desk.saved, planned)
+        elif changed != 0:
+            query.work += 2 * copy_routes(desk.saved, desk.routes, planned)
+    return budget - query.work
+
+
+@inline
+def _plan_new_trains(plan: Scene, desk: Desk) -> None:
+    """In the order of departure. One that finds no route tries as if it were too late for any stop."""
+    episode = plan.railway.episode[0]
+    for index in plan.railway.by_departure:
+        train, journey = plan.railway.trains[index], plan.journeys[index]
+        if train.departure > episode.step + desk.tuning.horizon or plan.control[0].spare_berths == 0:
+            return
+        if journey.at != NONE or train.state == DONE:
+            continue
+        open_siding(plan, index)
+        for delay in (0, 2 * MAX_TIME * TICK):
+            if replan(plan, desk, index, delay, np.inf, desk.tuning.push_price, MOST_STATES):
+                update_times(plan)
+                desk.standings[index].cost = -np.inf  # so that it is the first to be looked at
+                break
+        else:
+            drop(plan.visits, plan.first_visit, plan.berths, plan.control[0], journey)
+            episode.active -= 1
+
+
+@inline
+def _most_promising(journeys: np.ndarray, planned: np.ndarray, standings: np.ndarray, least: float) -> int:
+    chosen = NONE
+    for index in planned:
+        promise = standings[index].regret / (1 + standings[index].attempts) ** 2
+        if promise > least and can_replan(journeys[index]):
+            chosen, least = index, promise
+    return chosen
+
+
+@inline
+def _gain(desk: Desk, planned: np.ndarray, changed: np.ndarray) -> float:
+    """How much less the whole plan costs than the saved one."""
+    guide, routes, gain = desk.guide, desk.routes, 0.0
+    for index in planned:
+        gain += desk.standings[index].cost - planned_cost(guide, routes.visits, routes.calls, routes.journeys, index)
+    for index in changed:
+        gain += track_cost(guide, desk.saved, index) - track_cost(guide, routes, index)
+    return gain
