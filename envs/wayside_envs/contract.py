@@ -103,7 +103,7 @@ class Rows(NamedTuple):
 
 
 Supply = Callable[[int], Any]
-"""Gives the next scenario for the scene with this index, or None to leave that scene empty."""
+"""Gives the next scenario for the scene with this index, or None to leave it empty until another scene ends."""
 
 
 class Simulator(ABC):
@@ -162,6 +162,8 @@ class Domain(ABC):
     """The built-in scenarios: name, without the domain's prefix, and description."""
     baselines: Mapping[str, Baseline]
     """The rules, by name without the domain's prefix. The first line of a docstring describes each."""
+    pretrained: Mapping[str, Path] = {}
+    """The trained policies that come with the domain: name, without its prefix, and the folder of the export."""
     exporter: str | None = None
     """The import path of a function `(policy, folder)` that fills an empty folder for use outside Wayside.
 

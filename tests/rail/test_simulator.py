@@ -79,7 +79,7 @@ def test_a_train_pays_for_keeping_another_waiting():
         return np.array([sum(rows.reward[rows.agent == agent].sum() for rows in calls) for agent in (0, 1)])
 
     paid = (total(0) - total(1)) * REWARD_UNIT
-    assert paid[0] > 20
+    assert paid[0] == pytest.approx(25 * TIME_COST, rel=1e-3)  # the other stands behind it from step 6 to step 30
     assert paid[1] == 0
 
 

@@ -4,17 +4,19 @@ import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
 from wayside_envs.rail.distances import CELL_COST
-from wayside_envs.rail.drafting import POLITE, PUSHING, adopt_draft, draft_route
-from wayside_envs.rail.interlocking import at_exit, first_in_line, must_halt
+from wayside_envs.rail.drafting import FORCING, POLITE, PUSHING, adopt_draft, draft_route
+from wayside_envs.rail.interlocking import at_exit, first_in_line, must_halt, time_through
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.observation import describe_draft
 from wayside_envs.rail.routing import MISSED_STOP, best_goal, entry_cost
-from wayside_envs.rail.scene import DIVERT, DIVERT_AND_PUSH, GO, KEEP, NONE, PAST, PUSH, SKIP_STOP, Scene
-from wayside_envs.rail.state import BROKEN_OFF_MAP, READY
+from wayside_envs.rail.scene import DIVERT, DIVERT_AND_PUSH, GO, KEEP, NONE, PAST, PUSH, SKIP_STOP, TICK, Scene
+from wayside_envs.rail.state import BROKEN_OFF_MAP, NOBODY, READY
 
 LONGEST_DETOUR = 100 * CELL_COST
 LEAST_SHORT_CUT = 10 * CELL_COST
 """A route that leaves out the next stop is offered only if it saves this much."""
+FORESIGHT, LEAST_WAIT = 40, 4 * TICK
+"""A train may try to be rid of a wait that is within so many cells and at least so long."""
 PATIENCE, MOST_PATIENCE = 3, 16
 """Steps until a waiting train is asked again. They grow as it goes on waiting."""
 
@@ -26,7 +28,8 @@ def is_due(scene: Scene, index: int) -> bool:
     if train.down > 0 or now < journey.ask_at:
         return False
     if journey.at == NONE:
-        return train.state == READY or (train.state == BROKEN_OFF_MAP and now + 1 >= train.departure)
+        may_depart = train.state == READY or (train.state == BROKEN_OFF_MAP and now + 1 >= train.departure)
+        return may_depart and scene.railway.holder[scene.railway.nodes[train.start].resource] == NOBODY
     here = scene.visits[journey.at]
     if must_halt(here, journey):
         return True
@@ -50,7 +53,10 @@ def offer(scene: Scene, index: int, mask: np.ndarray, observation: np.ndarray) -
     journey.ask_at = now + min(PATIENCE + max(waited, 0) // 8, MOST_PATIENCE)
 
     has_choice = False
+    at_switch = journey.at != NONE and scene.railway.nodes[train.node].exits[1] != NOWHERE
     for action in (PUSH, DIVERT_AND_PUSH, SKIP_STOP):
+        if action != PUSH and not at_switch:
+            break
         last = _draft(scene, index, action)
         if last == NONE:
             continue
@@ -92,29 +98,58 @@ def _cancel_halt(scene: Scene, train: Record, journey: Record) -> None:
 
 @kernel
 def _draft(scene: Scene, index: int, action: int) -> int:
-    journey = scene.journeys[index]
+    """Draft an action, and return the draft's last place, or NONE if the action is not open to the train."""
+    is_open, first_exit, stop, contested = _course(scene, index, action)
+    if not is_open:
+        return NONE
     tolerance = POLITE if action in (GO, DIVERT) else PUSHING
+    while True:
+        last = draft_route(scene, index, first_exit, stop, tolerance, contested)
+        if last != NONE and (contested == 0 or _goes_sooner(scene, index, contested, last)):
+            return last
+        if action != PUSH or tolerance == FORCING:
+            return NONE
+        tolerance = FORCING
+
+
+@inline
+def _course(scene: Scene, index: int, action: int) -> tuple[bool, int, int, int]:
+    """Whether an action is worth drafting; its first exit and next stop; and the place at which it is to go sooner."""
+    train, journey = scene.railway.trains[index], scene.journeys[index]
     if journey.at == NONE:
-        return draft_route(scene, index, NOWHERE, 1, tolerance) if action in (GO, PUSH) else NONE
+        return True, NOWHERE, 1, 0
     stop, planned = scene.visits[journey.at].stop, scene.visits[journey.at - 1].node
     if action in (GO, PUSH):
-        if first_in_line(scene, journey).train == index or first_in_line(scene, journey).enter == PAST:
-            return NONE
-        last = draft_route(scene, index, planned, stop, tolerance)
-        return last if last != NONE and scene.draft[1].ahead == NONE else NONE
-
-    train, exits = scene.railway.trains[index], scene.railway.nodes[scene.visits[journey.at].node].exits
-    if exits[1] == NOWHERE:
-        return NONE
+        contested = _first_wait(scene, index)
+        return contested > 0, planned, stop, contested
+    exits = scene.railway.nodes[train.node].exits
+    if action == SKIP_STOP and train.origin + stop == train.target:
+        return False, NOWHERE, stop, 0
     other, cost = exits[0] + exits[1] - planned, _cost_by(scene, train, planned, stop)
     if action != SKIP_STOP:
-        is_near = _cost_by(scene, train, other, stop) <= cost + LONGEST_DETOUR
-        return draft_route(scene, index, other, stop, tolerance) if is_near else NONE
-    if train.origin + stop == train.target:
-        return NONE
+        return _cost_by(scene, train, other, stop) <= cost + LONGEST_DETOUR, other, stop, 0
     short_cut = _cost_by(scene, train, other, stop + 1)
     saves = short_cut < _cost_by(scene, train, planned, stop + 1) and short_cut + LEAST_SHORT_CUT <= cost % MISSED_STOP
-    return draft_route(scene, index, other, stop + 1, tolerance) if saves else NONE
+    return saves, other, stop + 1, 0
+
+
+@inline
+def _first_wait(scene: Scene, index: int) -> int:
+    """How many cells ahead the train is to wait for another that is not there yet, or 0 if not in sight."""
+    visits, journey = scene.visits, scene.journeys[index]
+    if first_in_line(scene, journey).train != index:
+        return 0 if first_in_line(scene, journey).enter == PAST else 1
+    for visit in range(journey.at - 2, max(journey.at - FORESIGHT, journey.berth), -1):
+        before = visits[visit + 1]
+        if visits[visit].enter > time_through(before.enter, journey.pace, before.halt_until) + LEAST_WAIT:
+            return journey.at - visit
+    return 0
+
+
+@inline
+def _goes_sooner(scene: Scene, index: int, contested: int, last: int) -> bool:
+    step, planned = scene.draft[contested], scene.visits[scene.journeys[index].at - contested]
+    return step.ahead == NONE if contested == 1 else contested <= last and step.time + LEAST_WAIT < planned.enter
 
 
 @inline

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wayside_envs.contract import Domain, Peer, Simulator, Source, Spec, Supply, random_policy
-from wayside_envs.rail.baselines import shortest_path
+from wayside_envs.contract import Baseline, Domain, Peer, Simulator, Source, Spec, Supply, random_policy
+from wayside_envs.rail.baselines import greedy, shortest_path
 from wayside_envs.rail.files.reading import read_scenarios
 from wayside_envs.rail.generators.source import GeneratedSource, GeneratorSettings
 from wayside_envs.rail.planner.policy import planner
@@ -51,7 +51,12 @@ class Rail(Domain):
     generator = GeneratorSettings
     exporter = "wayside_flatland.submission:write_submission"
     scenarios: Mapping[str, str] = {name: description for name, (description, _) in BUILT_IN.items()}
-    baselines: Mapping[str, Any] = {"random": random_policy, "shortest-path": shortest_path, "planner": planner}
+    baselines: Mapping[str, Baseline] = {
+        "random": random_policy,
+        "shortest-path": shortest_path,
+        "greedy": greedy,
+        "planner": planner,
+    }
 
     def spec(self, options: Options) -> Spec:
         return SPEC

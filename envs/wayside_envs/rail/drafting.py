@@ -13,17 +13,18 @@ from wayside_envs.rail.routing import best_goal, exit_towards
 from wayside_envs.rail.scene import NONE, PAST, TICK, Scene
 from wayside_envs.rail.state import has_platform
 
-POLITE, PUSHING = 2 * TICK, 40 * TICK
-"""By how much a draft may hold up the train behind it."""
+POLITE, PUSHING, FORCING = 2 * TICK, 40 * TICK, -PAST
+"""By how much a draft may hold up the train behind it. Forcing knows no limit but safety."""
 PUSH_REACH = 12
-"""Further ahead than this many cells, even a pushing train passes only those that it gets to first."""
+"""More than this many cells beyond the contested place, even a pushing train passes only those that it gets to first."""
 
 
 @kernel
-def draft_route(scene: Scene, index: int, first_exit: int, stop: int, tolerance: int) -> int:
+def draft_route(scene: Scene, index: int, first_exit: int, stop: int, tolerance: int, contested: int) -> int:
     """Fill `scene.draft` from the train's cell on, and return the last place used, or NONE if there is no safe way.
 
-    A train off the map starts from its origin, by the cheapest exit. `stop` is the one that it makes for.
+    A train off the map starts from its origin, by the cheapest exit. `stop` is the one that it makes for. The
+    draft does not end before the place `contested`.
     """
     draft, visits, journey = scene.draft, scene.visits, scene.journeys[index]
     train = scene.railway.trains[index]
@@ -40,7 +41,7 @@ def draft_route(scene: Scene, index: int, first_exit: int, stop: int, tolerance:
                 return NONE
             _extend(scene, index, place, first_exit)
         ready = before.time if place == 1 else time_through(before.time, journey.pace, before.halt_until)
-        _find_gap(scene, index, place, ready, tolerance)
+        _find_gap(scene, index, place, ready, tolerance, place <= contested + PUSH_REACH or tolerance == FORCING)
         if before.behind != NONE and step.earliest >= visits[before.behind].enter:
             if place == 1:
                 return NONE
@@ -49,7 +50,7 @@ def draft_route(scene: Scene, index: int, first_exit: int, stop: int, tolerance:
         elif _is_at_target(scene, train, step.node):
             step.rejoins = NONE
             return place
-        elif step.rejoins != NONE and step.earliest <= leave_time(visits, step.rejoins):
+        elif place >= contested and step.rejoins != NONE and step.earliest <= leave_time(visits, step.rejoins):
             return place if place + step.rejoins - journey.berth < len(draft) else NONE
         else:
             place += 1
@@ -115,7 +116,7 @@ def _extend(scene: Scene, index: int, place: int, first_exit: int) -> None:
 
 
 @inline
-def _find_gap(scene: Scene, index: int, place: int, ready: int, tolerance: int) -> None:
+def _find_gap(scene: Scene, index: int, place: int, ready: int, tolerance: int, in_reach: bool) -> None:
     visits, journey = scene.visits, scene.journeys[index]
     before, step = scene.draft[place - 1], scene.draft[place]
     while True:
@@ -125,7 +126,7 @@ def _find_gap(scene: Scene, index: int, place: int, ready: int, tolerance: int) 
             return
         follower = visits[step.behind]
         is_passed = before.behind != NONE and visits[before.behind].train == follower.train
-        allowed = tolerance if is_passed or place <= PUSH_REACH else POLITE
+        allowed = tolerance if is_passed or in_reach else POLITE
         if step.earliest < follower.enter and delay_behind(step, follower, journey.pace) <= allowed:
             return
         _next_gap(visits, step, index, journey.at)

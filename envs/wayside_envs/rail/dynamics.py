@@ -76,15 +76,16 @@ def _is_move(action: int) -> bool:
 def _propose_move(railway: Railway, index: int) -> None:
     """Set the train's next speed and wanted node as if it were alone, and claim that node."""
     train, nodes = railway.trains[index], railway.nodes
+    train.wanted = NOWHERE
+    if train.node == NOWHERE and not _tries_to_enter(train, railway.episode[0].step):
+        return
     here = nodes[train.start if train.node == NOWHERE else train.node]
     beyond = here.after[train.action]
     train.refused = beyond == NOWHERE
-    train.wanted = NOWHERE
     if train.refused:
         return
     if train.node == NOWHERE:
-        if _tries_to_enter(train, railway.episode[0].step):
-            train.wanted = train.start
+        train.wanted = train.start
     else:
         train.next_speed = _next_speed(train, here, nodes[beyond])
         rolls = train.down == 0 and (train.state == MOVING or _is_move(train.action))

@@ -58,6 +58,8 @@ class Network:
         # A border of NOWHERE at the far edges also answers for index -1.
         self._node_at = np.full((grid.shape[0] + 1, grid.shape[1] + 1, 4), NOWHERE, np.int32)
         self._node_at[tuple(self.places.T)] = np.arange(len(self.places))
+        self.places = self.places[_order_along_track(self._moves())]
+        self._node_at[tuple(self.places.T)] = np.arange(len(self.places))
 
         self.nodes = np.zeros(len(self.places), NODE)
         self.nodes["heading"] = self.places[:, 2]
@@ -110,7 +112,8 @@ class Network:
             if self.nodes_in(cell):
                 two_levels[cell] = True
         levels = 2 * (rows * self.grid.shape[1] + columns) + two_levels[rows, columns] * (heading % 2)
-        return np.unique(levels, return_inverse=True)[1]
+        _, first_node, resources = np.unique(levels, return_index=True, return_inverse=True)
+        return first_node.argsort().argsort()[resources]
 
     def _tracks_beside(self, turn: int) -> np.ndarray:
         """How many tracks run parallel to each node on one side, up to the first gap."""
@@ -133,6 +136,17 @@ def _check_grid(grid: np.ndarray) -> None:
         raise InputError(f"the grid is {grid.shape[0]} by {grid.shape[1]} cells; the limit is {MAX_SIDE} a side")
     if not 0 < (track := np.count_nonzero(grid)) <= MAX_TRACK_CELLS:
         raise InputError(f"the grid has {track} cells of track; it must have 1 to {MAX_TRACK_CELLS}")
+
+
+def _order_along_track(moves: np.ndarray) -> list[int]:
+    """Nodes that follow each other get numbers that do, which spares the simulator most of its cache misses."""
+    straight_on = moves[:, FORWARD].tolist()
+    order: dict[int, None] = {}
+    for node in [*np.setdiff1d(np.arange(len(moves)), straight_on).tolist(), *range(len(moves))]:
+        while node != NOWHERE and node not in order:
+            order[node] = None
+            node = straight_on[node]
+    return list(order)
 
 
 def _distinct(moves: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ TRAIN_FEATURES = (
     "waited",
     "holding_up",
     "planned_wait",
+    "urgency",
 )
 LINE_FEATURES = (
     "red",
@@ -36,7 +37,19 @@ LINE_FEATURES = (
     "train_slower",
     "train_wait",
 )
-DRAFT_FEATURES = ("allowed", "time_lost", "wait_here", "wait", "holds_up", "detour", "stops_lost", "opposing_visits")
+DRAFT_FEATURES = (
+    "allowed",
+    "time_lost",
+    "wait_here",
+    "wait",
+    "holds_up",
+    "harm",
+    "detour",
+    "stops_lost",
+    "length",
+    "more_opposing",
+    "more_wrong_side",
+)
 FEATURES = (
     *TRAIN_FEATURES,
     *LINE_FEATURES,
@@ -47,14 +60,19 @@ SUMMARY = ("time", "trains", "on_map", "waiting_to_enter", "at_red", "broken", "
 LINE, DRAFTS, DRAFT_SIZE = len(TRAIN_FEATURES), len(TRAIN_FEATURES) + len(LINE_FEATURES), len(DRAFT_FEATURES)
 SIGHT = 24
 """Cells of the route ahead that a train looks along."""
-SHORT, LONG = 10.0, 50.0
+BRIEF, SHORT, LONG = 5.0, 10.0, 50.0
 """Spans, in steps, that `squash` maps to a half."""
+ONE_STOP = 1 / 3
 
 
 @inline
 def squash(value: float, half: float) -> float:
     """Into the range from -2 to 2, so that a scene ten times the size gives no input that is new to the network."""
     return 2 * value / (abs(value) + 3 * half)
+
+
+def unsquash(squashed: np.ndarray, half: float) -> np.ndarray:
+    return 3 * half * squashed / (2 - np.abs(squashed))
 
 
 @kernel
@@ -75,6 +93,7 @@ def describe_train(scene: Scene, index: int, out: np.ndarray) -> None:
     out[8] = squash(episode.max_steps - arrival, LONG)
     out[9] = squash(journey.waited if on_map else episode.step - train.departure, SHORT)
     out[10] = squash(journey.holding_up, 1.0)
+    out[12] = journey.urgency / 2
     if on_map:
         out[11] = squash(scene.visits[journey.berth].enter / TICK - arrival, SHORT)
         _describe_line(scene, index, out)
@@ -120,43 +139,66 @@ def _heads_for(scene: Scene, visit: int, block: int) -> bool:
 @kernel
 def describe_draft(scene: Scene, index: int, last: int, action: int, out: np.ndarray) -> bool:
     """Compare the draft with the train's plan, or with an empty railway. Returns whether it holds another train up."""
-    draft, visits, journey = scene.draft, scene.visits, scene.journeys[index]
-    wait, held_up, worst, held_train, is_pushing, opposing, served = 0, 0, 0, NONE, False, 0, 0
+    draft, journey = scene.draft, scene.journeys[index]
+    wait, stops, opposing, wrong_side = 0, 0, 0, 0
     for place in range(1, last + 1):
         before, step = draft[place - 1], draft[place]
         wait += step.time - (before.time if place == 1 else time_through(before.time, journey.pace, before.halt_until))
-        served += step.halt_until != NONE
-        opposing += step.ahead != NONE and _heads_for(scene, step.ahead, before.block)
-        if step.behind != NONE:
-            opposing += _heads_for(scene, step.behind, before.block)
-            delay = delay_behind(step, visits[step.behind], journey.pace)
-            is_pushing |= delay > POLITE
-            if delay > 0 and visits[step.behind].train != held_train:
-                held_up, worst, held_train = held_up + worst, 0, visits[step.behind].train
-            worst = max(worst, delay)
-    time_lost, detour, planned_stops = _compare_with_plan(scene, index, last)
+        stops += step.halt_until != NONE
+        opposing += step.behind != NONE and _heads_for(scene, step.behind, before.block)
+        wrong_side += scene.railway.nodes[step.node].wrong_side
+    if journey.at == NONE:
+        train = scene.railway.trains[index]
+        time_lost, detour, planned = wait, 0, (train.target - train.origin - 1, 0, 0)
+    else:
+        end = journey.berth + 1 if draft[last].rejoins == NONE else draft[last].rejoins
+        time_lost, detour = draft[last].time - scene.visits[end].enter, last - (journey.at - end)
+        planned = _count_along_plan(scene, index, end)
+    longest, held_up, harm = _delays_behind(scene, journey, last)
     first = DRAFTS + (action - 1) * DRAFT_SIZE
     out[first] = 1
-    out[first + 1] = squash((wait if journey.at == NONE else time_lost) / TICK, SHORT / 2)
-    out[first + 2] = squash((draft[min(last, 1)].time - draft[0].time) / TICK, SHORT / 2)
+    out[first + 1] = squash(time_lost / TICK, BRIEF)
+    out[first + 2] = squash((draft[min(last, 1)].time - draft[0].time) / TICK, BRIEF)
     out[first + 3] = squash(wait / TICK, SHORT)
-    out[first + 4] = squash((held_up + worst) / TICK, SHORT / 2)
-    out[first + 5] = squash(detour, SHORT / 2)
-    out[first + 6] = squash(planned_stops - served, 1 / 3)
-    out[first + 7] = squash(opposing, SHORT)
-    return is_pushing
+    out[first + 4] = squash(held_up / TICK, BRIEF)
+    out[first + 5] = squash(harm / TICK, BRIEF)
+    out[first + 6] = squash(detour, BRIEF)
+    out[first + 7] = squash(planned[0] - stops, ONE_STOP)
+    out[first + 8] = squash(last, SHORT)
+    out[first + 9] = squash(opposing - planned[1], BRIEF)
+    out[first + 10] = squash(wrong_side - planned[2], BRIEF)
+    return longest > POLITE
 
 
 @inline
-def _compare_with_plan(scene: Scene, index: int, last: int) -> tuple[int, int, int]:
-    """Ticks and cells more than in the part of the plan that the draft replaces, and the stops in that part."""
-    train, journey, end = scene.railway.trains[index], scene.journeys[index], scene.draft[last]
-    if journey.at == NONE:
-        return 0, 0, train.target - train.origin - 1
-    visit, stops = journey.berth + 1 if end.rejoins == NONE else end.rejoins, 0
-    for number in range(train.origin + scene.visits[journey.at].stop, train.target):
-        stops += scene.calls[number].visit >= visit
-    return end.time - scene.visits[visit].enter, last - (journey.at - visit), stops
+def _count_along_plan(scene: Scene, index: int, end: int) -> tuple[int, int, int]:
+    """Stops, cells that an opposing train wants next, and cells on the wrong side, up to this visit."""
+    stops, opposing, wrong_side = 0, 0, 0
+    for visit in range(scene.journeys[index].at - 1, end - 1, -1):
+        here = scene.visits[visit]
+        stops += here.halt_until != NONE
+        opposing += here.behind != NONE and _heads_for(scene, here.behind, scene.visits[visit + 1].block)
+        wrong_side += scene.railway.nodes[here.node].wrong_side
+    return stops, opposing, wrong_side
+
+
+@inline
+def _delays_behind(scene: Scene, journey: Record, last: int) -> tuple[int, int, float]:
+    """By how much the draft holds up the trains right behind it: the most, the sum, and the sum by their urgency."""
+    longest, total, harm, train, counted = 0, 0, 0.0, NONE, 0
+    for place in range(1, last + 1):
+        step = scene.draft[place]
+        if step.behind == NONE:
+            continue
+        follower = scene.visits[step.behind]
+        delay = delay_behind(step, follower, journey.pace)
+        if delay > 0 and follower.train != train:
+            train, counted = follower.train, 0
+        if delay > counted:
+            total += delay - counted
+            harm += (delay - counted) * (scene.journeys[train].urgency + scene.journeys[train].holding_up)
+            longest, counted = max(longest, delay), delay
+    return longest, total, harm
 
 
 @kernel

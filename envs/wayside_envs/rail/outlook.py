@@ -6,18 +6,20 @@ from wayside_envs.rail.scene import NONE, TICK, Scene
 from wayside_envs.rail.state import DONE, LATE, STOP_LATE, STOP_MISSED
 
 REWARD_UNIT = 50.0
-TIME_COST = 0.2
+TIME_COST = 0.05
 """The price of a step on the way, also for a train with time in hand: a breakdown may yet use that up."""
+SAFE_SLACK = 40
+"""A train's urgency rises as its time in hand falls from this many steps to none."""
 
 
 @kernel
 def take_reward(scene: Scene, index: int, is_last: bool, blame_weight: float) -> float:
-    """The change in a train's outlook since its last row. Also brings the arrival times in `calls` up to date."""
+    """The change in a train's outlook since its last row. Also updates its urgency and its arrival times in `calls`."""
     train, journey = scene.railway.trains[index], scene.journeys[index]
     outlook = _final_penalty(scene, train) if is_last else _foreseen_penalty(scene, train, journey)
     outlook -= TIME_COST * scene.calls[train.target].arrival
-    gain = outlook - journey.outlook - blame_weight * journey.blame if journey.asked else 0.0
-    journey.outlook, journey.blame, journey.asked = outlook, 0.0, True
+    gain = outlook - journey.outlook - blame_weight * journey.blame + journey.excused if journey.asked else 0.0
+    journey.outlook, journey.blame, journey.excused, journey.asked = outlook, 0.0, 0.0, True
     return gain / REWARD_UNIT
 
 
@@ -38,15 +40,17 @@ def _foreseen_penalty(scene: Scene, train: Record, journey: Record) -> float:
     else:
         _foresee_along_route(scene, train, journey)
     episode, total = scene.railway.episode[0], 0.0
+    journey.urgency = TIME_COST
     for number in range(train.origin + 1, train.target + 1):
         call = scene.calls[number]
-        lateness = max(call.arrival - scene.railway.stops[number].latest_arrival, 0)
-        if number == train.target:
-            total -= episode.weights[LATE] * lateness
-        elif journey.at != NONE and call.visit == NONE:
+        if number < train.target and journey.at != NONE and call.visit == NONE:
             total -= episode.weights[STOP_MISSED]
-        else:
-            total -= episode.weights[STOP_LATE] * lateness
+            continue
+        weight = episode.weights[LATE if number == train.target else STOP_LATE]
+        lateness = call.arrival - scene.railway.stops[number].latest_arrival
+        total -= weight * max(lateness, 0)
+        if call.arrival > episode.step:
+            journey.urgency += weight * min(max(1 + lateness / SAFE_SLACK, 0), 1)
     return max(total, -episode.max_steps)
 
 

@@ -31,12 +31,15 @@ JOURNEY = np.dtype(
         ("pace", np.int32),  # ticks for one cell
         ("ask_at", np.int32),  # it is offered no choice before this step
         ("waited", np.int32),  # steps at a red signal since it last moved
-        ("holding_up", np.int32),  # trains that wait for it
+        ("waits_for", np.int32),  # the train that keeps it at a red signal now, or NONE
+        ("holding_up", np.float32),  # the urgency of all trains that wait for it, directly or behind others
         ("last_row", np.int32),  # the step of its last row
         ("cursor", np.int32),  # how far `update_times` has come
         ("halted", np.bool_),  # it has stood still during its current visit
         ("asked", np.bool_),  # it has had a row
-        ("blame", np.float32),  # steps that others have waited for it since its last row
+        ("urgency", np.float32),  # what one more step of delay would cost it, as of its last row
+        ("blame", np.float32),  # what waiting for it has cost others since its last row
+        ("excused", np.float32),  # what its own malfunctions have cost it since then
         ("outlook", np.float64),  # its penalty if nothing more held it up, at its last row
     ],
     align=True,

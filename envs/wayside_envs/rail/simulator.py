@@ -23,8 +23,8 @@ DETOUR_ROOM = 256
 class Options(Settings):
     rewards: Literal["ecml2026", "default"] = "ecml2026"
     """Which of Flatland's sets of penalties makes the score."""
-    blame: float = Field(0.5, ge=0, le=100)
-    """What a train pays, in learning only, for each step that another waits for it. A step late costs 1."""
+    blame: float = Field(default=1.0, ge=0, le=100)
+    """The share of what other trains lose by waiting for it that a train pays. It affects learning, not the score."""
 
 
 def start_scene(scenario: Scenario, rewards: str, record: bool = False) -> Scene:
@@ -55,7 +55,7 @@ class RailSimulator(Simulator):
         self.scenes: dict[int, Scene] = {}
         """The latest state of each scene, which the compiled code updates in place."""
         self._scenarios: dict[int, Scenario] = {}
-        self._supply, self._options, self._record = supply, options, record
+        self._supply, self.options, self._record = supply, options, record
         self._running = np.zeros(scenes, np.bool_)
         self._compiled: Any = None
         self._table = Table(*Rows.blank(0, SPEC)[:-1])
@@ -76,7 +76,7 @@ class RailSimulator(Simulator):
             return Rows.blank(0, SPEC)
         was_running = self._running.copy()
         self._row_count, train_steps = advance(
-            self._compiled, self._running, choices, self._table, self._options.blame, most_steps
+            self._compiled, self._running, choices, self._table, self.options.blame, most_steps
         )
         self.agent_steps += train_steps
         ended = np.flatnonzero(was_running != self._running).tolist()
@@ -110,7 +110,7 @@ class RailSimulator(Simulator):
             if (scenario := self._supply(number)) is None:
                 continue
             self._scenarios[number] = scenario
-            self.scenes[number] = scene = start_scene(scenario, self._options.rewards, self._record)
+            self.scenes[number] = scene = start_scene(scenario, self.options.rewards, self._record)
             if self._compiled is None:
                 self._compiled = scene_list(scene, len(self._running))
             replace_scene(self._compiled, number, scene)

@@ -13,10 +13,10 @@ from wayside_envs.rail.interlocking import at_exit, first_in_line, flatland_acti
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.observation import describe_train, summarize_scene
 from wayside_envs.rail.outlook import take_reward
-from wayside_envs.rail.scene import KEEP, Scene
+from wayside_envs.rail.scene import KEEP, NONE, Scene
 from wayside_envs.rail.state import BROKEN, DONE
 
-FORECAST_AGE = 4
+FORECAST_AGE = 8
 """Planned times are brought up to date at most this often, in steps."""
 
 
@@ -107,24 +107,40 @@ def _signal_trains(scene: Scene) -> int:
         railway.trains[index].action = flatland_action(scene, index)
         if len(scene.log):
             scene.log[episode.step, index] = railway.trains[index].action
-        if scene.journeys[index].at >= 0:
+        if scene.journeys[index].at != NONE:
             scene.pending[count] = index
             count += 1
-            _count_waiting(scene, index)
+            _note_waiting(scene, index)
+    for place in range(count):
+        _pass_on_blame(scene.railway.trains, scene.journeys, scene.pending[place])
     return count
 
 
 @inline
-def _count_waiting(scene: Scene, index: int) -> None:
+def _note_waiting(scene: Scene, index: int) -> None:
     train, journey = scene.railway.trains[index], scene.journeys[index]
-    # Not `down`: a mirror of Flatland knows that before the step, and the simulator only draws it in the step.
-    if train.node == NOWHERE or train.state == BROKEN or not at_exit(train):
+    journey.waits_for = NONE
+    if train.state == BROKEN:
+        journey.excused += journey.urgency
+    elif train.node != NOWHERE and at_exit(train):
+        first = first_in_line(scene, journey).train
+        if first != index and scene.railway.episode[0].step + 1 >= scene.visits[journey.at].halt_until:
+            journey.waits_for = first
+            journey.waited += 1
+
+
+@inline
+def _pass_on_blame(trains: np.ndarray, journeys: np.ndarray, index: int) -> None:
+    """Half of what a wait costs goes to the train in the way, and half to the first of the chain, unless it is broken."""
+    ahead, urgency = journeys[index].waits_for, journeys[index].urgency
+    if ahead == NONE:
         return
-    first = first_in_line(scene, journey).train
-    if first != index and scene.railway.episode[0].step + 1 >= scene.visits[journey.at].halt_until:
-        journey.waited += 1
-        scene.journeys[first].holding_up += 1
-        scene.journeys[first].blame += 1
+    journeys[ahead].blame += urgency / 2 * (trains[ahead].state != BROKEN)
+    journeys[ahead].holding_up += urgency
+    while journeys[ahead].waits_for != NONE:
+        ahead = journeys[ahead].waits_for
+        journeys[ahead].holding_up += urgency
+    journeys[ahead].blame += urgency / 2 * (trains[ahead].state != BROKEN)
 
 
 @inline
