@@ -5,18 +5,27 @@ import logging
 import os
 import secrets
 import shutil
+import socket
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from wayside_envs.errors import InputError
 
+ROOM_SECONDS = 60
+"""How long a run waits for other work on a cluster to make room."""
+
+
+def on_cluster() -> bool:
+    return bool(os.environ.get("RAY_ADDRESS"))
+
 
 def prepare_ray() -> None:
     """Set what Ray reads as it is imported. A program that imports Ray before `ray_session` calls this first."""
-    if os.environ.get("RAY_ADDRESS"):
+    if on_cluster():
         return
     # Despite its name, this is what keeps every listener on loopback on Linux too.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
@@ -33,11 +42,11 @@ def ray_session(runners: int) -> Iterator[None]:
 
     logging.getLogger("ray.rllib").setLevel(logging.ERROR)
     if ray.is_initialized():
-        _check_room(runners)
+        check_size(runners)
         yield
-    elif os.environ.get("RAY_ADDRESS"):
+    elif on_cluster():
         with ray.init(logging_level=logging.ERROR):
-            _check_room(runners)
+            check_size(runners)
             yield
     else:
         home = _start_locally(runners)
@@ -50,6 +59,35 @@ def ray_session(runners: int) -> Iterator[None]:
             ray.shutdown(wait_for_processes=True)
             # Only now: a head that outlived its home would look for its cloud after all.
             shutil.rmtree(home)
+
+
+def check_size(runners: int, learners: int = 0, gpus: int = 0) -> None:
+    """Ray would wait for ever for what its cluster does not have."""
+    import ray
+
+    total = ray.cluster_resources()
+    if runners + learners > (cpus := total.get("CPU", 0)):
+        asking = f"{runners} runners and {learners} learners" if learners else f"{runners} runners"
+        raise InputError(f"resources: {asking} need a CPU each, and the Ray cluster has {cpus:g}")
+    if gpus > (present := total.get("GPU", 0)):
+        raise InputError(f"resources.gpu: {gpus} learners need a GPU each, and the Ray cluster has {present:g}")
+
+
+def wait_for_room(cpus: int, gpus: int) -> None:
+    """Two runs that each got half of their processes would wait for each other."""
+    import ray
+
+    deadline, wanted = time.monotonic() + ROOM_SECONDS, {"CPU": cpus, "GPU": gpus}
+    while True:
+        free = ray.available_resources()
+        short = [
+            f"{n} {kind}s and {free.get(kind, 0):g} are free" for kind, n in wanted.items() if n > free.get(kind, 0)
+        ]
+        if not short:
+            return
+        if time.monotonic() > deadline:
+            raise InputError(f"resources: other work holds the Ray cluster; this run needs {short[0]}")
+        time.sleep(0.5)
 
 
 def _start_locally(runners: int) -> Path:
@@ -66,6 +104,8 @@ def _start_locally(runners: int) -> Path:
     real_home = str(Path.home())
     # Runners run the user's code, so they get the real home and find the modules that this process finds.
     runner_variables = {"HOME": real_home, "PYTHONPATH": os.pathsep.join(sys.path)}
+    # Learners exchange gradients on the first interface, which is loopback.
+    runner_variables |= dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], socket.if_indextoname(1))
     os.environ["HOME"] = str(home)
     try:
         ray.init(
@@ -84,11 +124,3 @@ def _start_locally(runners: int) -> Path:
 
 def _import_runner() -> None:
     importlib.import_module("wayside.learning.algorithm")
-
-
-def _check_room(runners: int) -> None:
-    import ray
-
-    cpus = ray.cluster_resources().get("CPU", 0)
-    if runners > cpus:
-        raise InputError(f"resources.runners: {runners} runners need a CPU each, and the Ray cluster has {cpus:g}")

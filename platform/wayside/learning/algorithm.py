@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Self, cast
 
 import gymnasium
 import numpy as np
+import ray
+from ray.exceptions import RayError
 from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_OPTIMIZER, COMPONENT_RL_MODULE
 from ray.rllib.core.columns import Columns
@@ -17,9 +19,11 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
 from wayside.config import Experiment
 from wayside.curriculum import Curriculum
+from wayside.launcher import on_cluster
 from wayside.learning.checkpoint import read_state, write_state
 from wayside.learning.learner import MEASURES, ArrayLearner, BatchFacts, Lesson
-from wayside.learning.module import ActorCritic, actor_layers
+from wayside.learning.module import ActorCritic, actor_layers, updates_seen
+from wayside.learning.room import check_room
 from wayside.learning.runner import ArrayRunner, Batch, Fragment, Order
 from wayside.learning.seeds import Purpose, stream
 from wayside.learning.tidy import TidyAlgorithm
@@ -29,6 +33,8 @@ from wayside_envs.errors import InputError
 
 LAG = 1
 """With remote runners, the updates between the weights that sample a batch and those that learn from it."""
+OUTAGE_SECONDS = 600
+"""How long a run waits for a node when all its runners are gone."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,12 @@ class PPOConfig(AlgorithmConfig):
             modules[name] = RLModuleSpec(ActorCritic, model_config={**sizes, "seed": seed})
         self.multi_agent(policies=set(modules))
         self.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
+        self.learners(
+            num_learners=config.resources.learners,
+            # Our own local Ray counts only runners, and leaves the sharing of cores to the system.
+            num_cpus_per_learner=int(on_cluster()),
+            num_gpus_per_learner=int(config.resources.gpu),
+        )
         return self.env_runners(num_env_runners=config.resources.runners)
 
     def build_algo(self, *args: Any, **kwargs: Any) -> "PPO":
@@ -107,6 +119,7 @@ class PPO(TidyAlgorithm):
     def setup(self, config: Any) -> None:
         self.started = time.monotonic()
         """When the budget of minutes began."""
+        check_room(self.config)
         super().setup(config)
         self.experiment: Experiment = self.config.experiment
         settings, stages = self.experiment.config, self.experiment.stages
@@ -115,6 +128,7 @@ class PPO(TidyAlgorithm):
         """Learned from so far."""
         self._ordered = 0
         """The first iteration whose batch has not been ordered from the remote runners."""
+        self._last_fragment = time.monotonic()
 
     @property
     def seconds(self) -> float:
@@ -127,15 +141,20 @@ class PPO(TidyAlgorithm):
         return [min(used / limit, 1) for used, limit in spent if limit is not None]
 
     def step(self) -> dict[str, Any]:
-        result = super().step()
+        try:
+            result = super().step()
+        except RayError as error:
+            # RLlib replaces runners by itself, but not learners.
+            cause = str(error).strip().splitlines()[-1]
+            raise InputError(f"a learner was lost or failed; --resume goes on from a checkpoint: {cause}") from error
         return {**result, "report": self._report, "done": max(self.budget_shares()) == 1}
 
     def training_step(self) -> None:
         start = time.perf_counter()
         fragments = self._collect()
         collected = time.perf_counter()
-        batches = _merged([fragment.batches for fragment in fragments])
-        learning = self._learn(batches) if batches else {}
+        batches = _merged([fragment.batches for fragment in fragments], max(self.config.num_learners, 1))
+        learning = {**self._lag(fragments), **self._learn(batches)} if batches else {}
         learned = time.perf_counter()
 
         decisions = sum(len(batch[Columns.ACTIONS]) for batch in batches.values())
@@ -199,7 +218,8 @@ class PPO(TidyAlgorithm):
     def _order_through(self, iteration: int) -> None:
         """Orders queue at the remote runners, so these go from one fragment straight to the next."""
         while self.config.num_env_runners and self._ordered <= iteration:
-            arguments = {"order": self._order(self._ordered)}
+            # Stored once, and fetched once by each node.
+            arguments = {"order": ray.put(self._order(self._ordered))}
             self.env_runner_group.foreach_env_runner_async("sample", _tag(self._ordered), kwargs=arguments)
             self._ordered += 1
 
@@ -219,15 +239,30 @@ class PPO(TidyAlgorithm):
             if isinstance(result, Exception):
                 raise result
             fragments.append(result)
+        if fragments:
+            self._last_fragment = time.monotonic()
+        elif time.monotonic() - self._last_fragment < OUTAGE_SECONDS:
+            time.sleep(0.5)
+        else:
+            raise InputError(f"all runners are lost, and none came back in {OUTAGE_SECONDS} seconds; use --resume")
         return fragments
+
+    def _lag(self, fragments: list[Fragment]) -> dict[str, float]:
+        """In updates: how old the runners' weights were at most, and how old the mean decision is."""
+        version = updates_seen(self.learner_group.get_weights())
+        lags = [version - fragment.version for fragment in fragments]
+        sizes = [sum(len(batch[Columns.ACTIONS]) for batch in fragment.batches.values()) for fragment in fragments]
+        ages = np.dot(lags, sizes) + sum(fragment.ages for fragment in fragments)
+        return {"policy_lag": max(lags), "decision_age": float(ages / sum(sizes))}
 
     def _learn(self, batches: dict[str, Batch]) -> dict[str, float]:
         learning, progress = self.experiment.config.learning, self.budget_shares()[0]
+        learners = max(self.config.num_learners, 1)
         lesson = Lesson(
             iteration=self.iteration,
             learning_rate=(1 - progress) * learning.learning_rate + progress * learning.final_learning_rate,
             entropy_weight=(1 - progress) * learning.entropy + progress * learning.final_entropy,
-            facts={name: BatchFacts.of(batch, learning.minibatch_size) for name, batch in batches.items()},
+            facts={name: BatchFacts.of(batch, learning.minibatch_size, learners) for name, batch in batches.items()},
         )
         sizes = {name: len(batch[Columns.ACTIONS]) for name, batch in batches.items()}
         batch = MultiAgentBatch({name: SampleBatch(batch) for name, batch in batches.items()}, sum(sizes.values()))
@@ -267,12 +302,13 @@ def _tag(iteration: int) -> str:
     return f"sample {iteration % (LAG + 1)}"
 
 
-def _merged(parts: Sequence[dict[str, Batch]]) -> dict[str, Batch]:
+def _merged(parts: Sequence[dict[str, Batch]], learners: int) -> dict[str, Batch]:
+    """Leaves out a policy that has too few decisions to give each learner one."""
     merged = {}
     for name in sorted({name for part in parts for name in part}):
         batches = [part[name] for part in parts if name in part]
         merged[name] = {column: np.concatenate([batch[column] for batch in batches]) for column in batches[0]}
-    return merged
+    return {name: batch for name, batch in merged.items() if len(batch[Columns.ACTIONS]) >= learners}
 
 
 def _shapes(modules: dict[str, dict[str, np.ndarray]]) -> dict[tuple[str, str], tuple[int, ...]]:

@@ -25,10 +25,12 @@ class BatchFacts(NamedTuple):
     return_variance: float
 
     @classmethod
-    def of(cls, batch: Mapping[str, np.ndarray], minibatch_size: int) -> "BatchFacts":
+    def of(cls, batch: Mapping[str, np.ndarray], minibatch_size: int, learners: int = 1) -> "BatchFacts":
         advantages, returns = batch[Columns.ADVANTAGES], batch[Columns.VALUE_TARGETS]
         statistics = advantages.mean(), advantages.std(), returns.mean(), returns.var()
-        return cls(max(1, round(len(returns) / minibatch_size)), *map(float, statistics))
+        # Every learner needs a row in every minibatch.
+        minibatches = min(round(len(returns) / minibatch_size), len(returns) // learners)
+        return cls(max(1, minibatches), *map(float, statistics))
 
 
 class Lesson(NamedTuple):

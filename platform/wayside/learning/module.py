@@ -83,6 +83,11 @@ def actor_layers(state: Mapping[str, np.ndarray]) -> Layers:
     return list(zip(arrays[::2], arrays[1::2], strict=True))
 
 
+def updates_seen(states: Mapping[str, Mapping[str, np.ndarray]]) -> int:
+    """The version of the weights of all policies, read from the weights themselves."""
+    return max(int(state["batches_seen"]) for state in states.values())
+
+
 def _apply_in_bulk(network: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
     """On AMD processors, oneDNN multiplies large matrices twice as fast as torch's default library."""
     if inputs.is_cpu and torch.backends.mkldnn.is_available():

@@ -15,7 +15,7 @@ from ray.rllib.env.env_runner import EnvRunner
 
 from wayside.learning.advantages import estimate_advantages
 from wayside.learning.draw import draw_actions
-from wayside.learning.module import MASK, SUMMARY
+from wayside.learning.module import MASK, SUMMARY, updates_seen
 from wayside.learning.seeds import Purpose, stream
 from wayside.learning.supply import CappedSupply
 from wayside.policy import policy_ids
@@ -55,12 +55,17 @@ class Fragment(NamedTuple):
     live_agents: int
     seconds: float
     simulator_seconds: float
+    version: int
+    """Of the weights that sampled it."""
+    ages: int
+    """The updates that its decisions waited for their outcome, summed."""
 
 
 class _Acted(NamedTuple):
     rows: Rows
     actions: np.ndarray
     log_probabilities: np.ndarray
+    versions: np.ndarray
 
 
 class ArrayRunner(EnvRunner):
@@ -98,6 +103,7 @@ class ArrayRunner(EnvRunner):
     def _sample(self, order: Order) -> Fragment:
         start, steps_before = time.perf_counter(), self._simulator.agent_steps
         self.module.set_state(order.module_state)
+        version = updates_seen(order.module_state)
         rng = stream(self._experiment.config.seed, Purpose.SAMPLING, self.worker_index, order.iteration)
         self._supply.follow(order.source_weights, rng)
         calls, episodes, decisions, simulator_seconds = [*self._open], [], 0, 0.0
@@ -107,16 +113,20 @@ class ArrayRunner(EnvRunner):
             simulator_seconds += time.perf_counter() - call_start
             for scene, scenario, metrics in rows.episodes:
                 episodes.append(Finished(self._supply.finish(scene), scenario.agent_count, metrics))
-            calls.append(_Acted(rows, *draw_actions(self._logits(rows), rows.mask, rng.random(len(rows.mask)))))
+            drawn = draw_actions(self._logits(rows), rows.mask, rng.random(len(rows.mask)))
+            calls.append(_Acted(rows, *drawn, np.full(len(rows.mask), version)))
             self._actions = calls[-1].actions
             decisions += np.count_nonzero(rows.status == CHOOSING)
+        batches, versions = self._close(_joined(calls))
         return Fragment(
-            batches=self._close(_joined(calls)),
+            batches=batches,
             episodes=episodes,
             agent_steps=self._simulator.agent_steps - steps_before,
             live_agents=self._supply.live_agents,
             seconds=time.perf_counter() - start,
             simulator_seconds=simulator_seconds,
+            version=version,
+            ages=int((version - versions).sum()),
         )
 
     def _members(self, rows: Rows) -> dict[str, np.ndarray]:
@@ -148,8 +158,8 @@ class ArrayRunner(EnvRunner):
                 values[chunk] = self._policies[name].values(inputs).numpy()
         return values
 
-    def _close(self, acted: _Acted) -> dict[str, Batch]:
-        """Batches of the decisions with an outcome. The others are kept for the next fragment."""
+    def _close(self, acted: _Acted) -> tuple[dict[str, Batch], np.ndarray]:
+        """Batches of the decisions with an outcome, and their versions. The others are kept for the next fragment."""
         rows, learning = acted.rows, self._experiment.config.learning
         values = self._values(rows)
         advantages, closed = estimate_advantages(rows, values, learning.gamma, learning.gae_lambda)
@@ -166,7 +176,7 @@ class ArrayRunner(EnvRunner):
             if len(indices := np.flatnonzero(members & closed)):
                 batches[name] = self._critic_inputs(rows, indices)
                 batches[name] |= {column: array.take(indices, axis=0) for column, array in columns.items()}
-        return batches
+        return batches, acted.versions[closed]
 
     def get_spaces(self) -> dict[str, tuple[gymnasium.Space, gymnasium.Space]]:
         return dict.fromkeys([INPUT_ENV_SINGLE_SPACES, *self._policies], self._spaces)
@@ -182,13 +192,13 @@ class ArrayRunner(EnvRunner):
 
 
 def _joined(calls: Sequence[_Acted]) -> _Acted:
-    rows, actions, log_probabilities = zip(*calls, strict=True)
+    rows, *records = zip(*calls, strict=True)
     *columns, _ = zip(*rows, strict=True)
     joined = Rows._make([*map(np.concatenate, columns), []])
-    return _Acted(joined, np.concatenate(actions), np.concatenate(log_probabilities))
+    return _Acted(joined, *map(np.concatenate, records))
 
 
 def _taken(acted: _Acted, indices: np.ndarray) -> _Acted:
     *columns, _ = acted.rows
     rows = Rows._make([*(column[indices] for column in columns), []])
-    return _Acted(rows, acted.actions[indices], acted.log_probabilities[indices])
+    return _Acted(rows, acted.actions[indices], acted.log_probabilities[indices], acted.versions[indices])
