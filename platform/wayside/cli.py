@@ -39,7 +39,15 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add = add_command("train", "Train a policy from a config.")
     add("config", metavar="CONFIG", help="a YAML file, or the name of a shipped config")
     add("rest", metavar="key=value", nargs="*", default=[], help="changes to the config, such as stop.minutes=10")
-    add("--out", metavar="DIR", type=Path, help="the run's folder (default: a new one under runs/)")
+    add("--out", metavar="DIR", help="the run's folder, as a path or a storage URI (default: a new one under runs/)")
+    add("--resume", action="store_true", help="go on with the run in --out from its latest checkpoint")
+
+    add = add_command("submit", "Train or sweep on a Ray cluster, as a job.")
+    add("config", metavar="CONFIG", help="an experiment or a sweep: a YAML file, or the name of a shipped config")
+    add("rest", metavar="key=value", nargs="*", default=[], help="changes to the config, such as resources.runners=8")
+    add("--address", metavar="URL", required=True, help="the cluster's dashboard, such as http://127.0.0.1:8265")
+    add("--out", metavar="DIR", help="a path on the head node, or a storage URI (default: under ~/wayside-results)")
+    add("--resume", action="store_true", help="go on with what is in --out")
 
     add = add_command("evaluate", "Score a policy on scenarios.")
     add("policy", metavar="POLICY", help="a run folder, a checkpoint, an export, or a baseline such as rail/random")

@@ -29,7 +29,18 @@ def run_train(arguments: Namespace) -> None:
     experiment = load_experiment(arguments.config, arguments.rest)
     from wayside.train import train
 
-    train(experiment, arguments.out, started)
+    train(experiment, arguments.out, started, arguments.resume)
+
+
+def run_submit(arguments: Namespace) -> None:
+    from wayside.bundle import pack
+    from wayside.submit import result_options, run_job
+
+    options = result_options(arguments.out, arguments.resume)
+    with tempfile.TemporaryDirectory() as folder:
+        archive = Path(folder) / "job.zip"
+        command = pack(arguments.config, arguments.rest, archive)
+        sys.exit(run_job(arguments.address, [*command, *options], archive))
 
 
 def run_evaluate(arguments: Namespace) -> None:

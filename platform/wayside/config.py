@@ -1,6 +1,6 @@
 """The one typed config that is a whole experiment, and its loading."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -91,6 +91,11 @@ class Stop(Settings):
             raise ValueError("give decisions, minutes or both")
         return self
 
+    def shares(self, decisions: int, seconds: float) -> list[float]:
+        """How much is spent of each budget that is given: decisions first, then minutes."""
+        spent = (decisions, self.decisions), (seconds / 60, self.minutes)
+        return [min(used / limit, 1) for used, limit in spent if limit is not None]
+
 
 class Advance(Settings):
     """When a stage is over: at the score or at the budget, whichever comes first."""
@@ -139,6 +144,8 @@ class Validation(Settings):
     """Episodes of each scenario."""
     every: int = Field(default=1_000_000, ge=1, le=MAX_DECISIONS)
     """Decisions from one validation to the next."""
+    baselines: list[str] | None = None
+    """The domain's baselines to compare with, by name. If not given, all."""
 
 
 class Config(Settings):
@@ -182,10 +189,21 @@ def shipped_configs() -> dict[str, Path]:
 
 def load_experiment(name_or_path: str | Path, overrides: Iterable[str] = ()) -> Experiment:
     """Read a config by path or shipped name, apply `key=value` overrides, and open all that it names."""
-    path = _find_config(name_or_path)
+    path = find_config(name_or_path)
     document = Document.read(path)
+    if is_sweep(document):
+        raise InputError(f"{name_or_path}: is a sweep of many experiments; run it with `wayside sweep`")
     for assignment in overrides:
         document.override(assignment)
+    return build_experiment(path.stem, document)
+
+
+def is_sweep(document: Document) -> bool:
+    return "domain" not in document.data and not document.data.keys().isdisjoint(["base", "space"])
+
+
+def build_experiment(name: str, document: Document, opener: Callable[..., list[Source]] = open_sources) -> Experiment:
+    """Check a config's settings, and open its scenarios."""
     document.check_required()
     with document.checking(Config, ()):
         config = Config.model_validate(document.data)
@@ -194,13 +212,16 @@ def load_experiment(name_or_path: str | Path, overrides: Iterable[str] = ()) -> 
     with document.checking(domain.options, ("options",)):
         options = domain.options.model_validate(config.options)
         spec = domain.spec(options)
+    for index, name in enumerate(config.validation.baselines or []):
+        if name not in domain.baselines:
+            cause = f"{domain.name} has no baseline {name!r}; it has {', '.join(domain.baselines)}"
+            raise document.error(("validation", "baselines", index), cause)
 
     def open_entries(entries: list[Any], key: Key) -> list[Source]:
         sources = []
         for index, entry in enumerate(entries):
             with document.checking(domain.generator, (*key, index), ("generator",)):
-                settings = _merged(config.generator, entry) if isinstance(entry, dict) else entry
-                sources += open_sources(domain, settings, options)
+                sources += opener(domain, scenario_settings(config, entry), options)
         return sources
 
     listed = config.curriculum.stages
@@ -214,18 +235,23 @@ def load_experiment(name_or_path: str | Path, overrides: Iterable[str] = ()) -> 
         entries += [entry for stage in listed for entry in stage.scenarios]
     validation = open_entries(config.validation.scenarios, ("validation", "scenarios")) or stages[-1]
 
-    for name, value in config.generator.items():
-        if not any(isinstance(entry, dict) and (name not in entry or isinstance(value, dict)) for entry in entries):
-            raise document.error(("generator", name), "has no effect, since no generated scenario takes it from here")
-    for index, name in enumerate(names[:-1]):
+    for key, value in config.generator.items():
+        if not any(isinstance(entry, dict) and (key not in entry or isinstance(value, dict)) for entry in entries):
+            raise document.error(("generator", key), "has no effect, since no generated scenario takes it from here")
+    for index, stage in enumerate(names[:-1]):
         if config.curriculum.mode == "staged" and not config.curriculum.rule(index).is_set:
-            cause = f"the stage {name!r} never ends; give it, or the curriculum, advance.score or advance.decisions"
+            cause = f"the stage {stage!r} never ends; give it, or the curriculum, advance.score or advance.decisions"
             raise document.error(("curriculum", "stages") + ((index,) if isinstance(listed, list) else ()), cause)
     config = _resolved(config, options)
-    return Experiment(path.stem, config, domain, options, spec, stages, names, validation)
+    return Experiment(name, config, domain, options, spec, stages, names, validation)
 
 
-def _find_config(name_or_path: str | Path) -> Path:
+def scenario_settings(config: Config, entry: Any) -> Any:
+    """An entry of `scenarios`, with what it takes from `generator`."""
+    return _merged(config.generator, entry) if isinstance(entry, dict) else entry
+
+
+def find_config(name_or_path: str | Path) -> Path:
     path, shipped = Path(name_or_path).expanduser(), shipped_configs()
     if name_or_path in shipped and not path.is_file():
         return shipped[str(name_or_path)]

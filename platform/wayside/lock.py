@@ -1,5 +1,6 @@
 """One writer at a time in a folder of results."""
 
+import re
 import secrets
 import threading
 import time
@@ -24,8 +25,8 @@ def locked(folder: Place) -> AbstractContextManager[Callable[[], None]]:
 
 
 def is_unused(folder: Place) -> bool:
-    """Whether the folder is missing, or holds nothing but a lock."""
-    return not folder.is_file() and set(folder.names()) <= {LOCK_FILE}
+    """Whether the folder is missing, or holds nothing but a lock and the remains of a write that was cut short."""
+    return not folder.is_file() and all(re.fullmatch(r"\.lock|\..+\.partial", name) for name in folder.names())
 
 
 def _in_use(folder: Place) -> InputError:

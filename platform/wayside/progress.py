@@ -40,9 +40,13 @@ class Display:
         else:
             print(printable(message), flush=True)
 
+    def remember(self, scalars: Mapping[str, float]) -> None:
+        """Figures for the next update to show."""
+        self._latest |= scalars
+
     def update(self, scalars: Mapping[str, float], share: float, seconds: float, decisions: int, stage: str) -> None:
         """`share` is how much of the run is done."""
-        self._latest |= scalars
+        self.remember(scalars)
         speed = self._latest["speed/decisions_per_second"]
         pace = f"{share:4.0%}  {timedelta(seconds=round(seconds))}  {decisions:,} decisions, {speed:,.0f}/s"
         shown = {"score": "episode/score", "validation": "validation/score", "entropy": "learning/entropy"}

@@ -4,6 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import TYPE_CHECKING
+
+import psutil
+
+if TYPE_CHECKING:
+    from wayside.learning.algorithm import PPO
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,20 @@ def scalars(reports: Sequence[Report], seconds: float) -> dict[str, float]:
         "speed/decisions_per_second": sum(report.decisions for report in reports) / seconds,
         "speed/agent_steps_per_second": sum(report.agent_steps for report in reports) / seconds,
     }
+
+
+def memory(algorithm: "PPO") -> dict[str, float]:
+    """Runners answer between two fragments, so their sizes are those that the call before this one asked for."""
+    runners, sizes = algorithm.env_runner_group, {"driver_mb": _resident_megabytes()}
+    if answers := runners.fetch_ready_async_reqs(tags="memory"):
+        sizes["largest_runner_mb"] = max(size for _, size in answers)
+    if algorithm.config.num_env_runners:
+        runners.foreach_env_runner_async(lambda _: _resident_megabytes(), "memory")
+    return tagged("memory", sizes)
+
+
+def _resident_megabytes() -> float:
+    return psutil.Process().memory_info().rss / 1e6
 
 
 def tagged(section: str, values: Mapping[str, float]) -> dict[str, float]:

@@ -1,107 +1,179 @@
-"""The folder that a run leaves behind."""
+"""The folder that a run leaves behind, and from which it resumes."""
 
-import json
-import os
-import platform
-import shlex
-import shutil
-import sys
-from collections.abc import Callable, Mapping
-from datetime import datetime
-from importlib.metadata import version
-from itertools import count
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
 
-import yaml
-from tensorboard.summary import Writer
-
+from wayside.checkpoints import Checkpoints, staging
 from wayside.config import Experiment
+from wayside.events import EventLog
+from wayside.learning.checkpoint import read_state
+from wayside.lock import is_unused, locked
+from wayside.policy import DESCRIPTION_FILE, NetworkPolicy
+from wayside.run_description import CONFIG_FILE, RUN_FILE, check_same_run, describe
+from wayside.storage import Place, locate, new_folder
+from wayside.validation import BEST_BASELINE, LEAD, Episodes, Validator
 from wayside_envs.errors import InputError
 
-FORMAT = 1
-PACKAGES = ("wayside", "ray", "torch", "numpy", "numba")
-KEPT_CHECKPOINTS = 2
+POLICY, UNTRAINED, EVENTS, VALIDATION_FILE = "policy", "untrained", "tensorboard", "validation.json"
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.policy = path / "policy"
-        self._events = Writer(str(path / "tensorboard"))
-        self._has_results = False
+    """Whenever its process dies, the folder is left so that opening it again goes on from the latest checkpoint."""
 
-    @classmethod
-    def create(cls, experiment: Experiment, out: Path | None) -> Self:
-        """Make a new folder that says what is about to run. `out` may exist if it is empty."""
-        now = datetime.now().astimezone()
-        try:
-            path = _claim(out) if out else _claim_numbered(Path("runs") / f"{experiment.name}-{now:%Y%m%d-%H%M%S}")
-        except OSError as error:
-            raise InputError(f"{error.filename}: cannot make the run's folder: {error.strerror}") from error
-        config = yaml.safe_dump(experiment.config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
-        (path / "config.yaml").write_text(config, encoding="utf-8")
-        description = {
-            "format": FORMAT,
-            "name": experiment.name,
-            "started": now.isoformat(timespec="seconds"),
-            "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
-            "seed": experiment.config.seed,
-            "domain_version": experiment.domain.version,
-            "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
-        }
-        (path / "run.json").write_text(json.dumps(description, indent=2) + "\n")
-        return cls(path)
+    def __init__(self, place: Place, experiment: Experiment, scratch: Path, check_lock: Callable[[], None]) -> None:
+        self.place, self.experiment, self._check_lock = place, experiment, check_lock
+        earlier = None if is_unused(place) else check_same_run(place, experiment)
+        self.checkpoints = Checkpoints(place)
+        self.warnings = self.checkpoints.recover(experiment)
+        if not self.checkpoints.steps and {POLICY, VALIDATION_FILE} & {*place.names()}:
+            raise InputError(f"{place}: cannot be resumed, since its checkpoints are gone")
+        self.validator = Validator(experiment, place / VALIDATION_FILE, until=self.latest or 0)
+        check_lock()
+        describe(place, experiment, earlier)
+        if self.latest is not None:
+            self.validator.save(self.checkpoints.steps)
+        self._logged = self.latest or 0
+        self._compared: set[int] = set()
+        self._events = EventLog(place / EVENTS, scratch, self._is_still_true)
+        self._log_comparisons()
+
+    @property
+    def latest(self) -> int | None:
+        """The decisions of the latest checkpoint."""
+        return max(self.checkpoints.steps, default=None)
+
+    @property
+    def best(self) -> int | None:
+        return self.validator.best(self.checkpoints.steps)
+
+    def is_spent(self) -> bool:
+        """Whether the latest checkpoint has used up a budget."""
+        if self.latest is None:
+            return False
+        with self.checkpoints.fetched(self.latest) as folder:
+            state = read_state(folder)
+        return max(self.experiment.config.stop.shares(state["decisions"], state["seconds"])) == 1
+
+    def begin(self, untrained: NetworkPolicy) -> None:
+        """A run that trains has no final policy, also if it had one before its budget was raised."""
+        self._check_lock()
+        (self.place / POLICY).remove()
+        self._store(UNTRAINED, untrained)
 
     def log(self, scalars: Mapping[str, float], decisions: int) -> None:
-        self._has_results = True
-        for tag, value in scalars.items():
-            self._events.add_scalar(tag, value, step=decisions)
-        self._events.flush()
+        # While all runners are down, iterations pass without decisions.
+        if decisions > self._logged:
+            self._events.add(scalars, decisions)
+            self._logged = decisions
 
     def add_checkpoint(self, decisions: int, write: Callable[[str], None]) -> None:
-        """Have `write` fill a folder, which gets its name only once it is whole and on disk."""
-        checkpoints = self.path / "checkpoints"
-        whole, partial = checkpoints / f"{decisions:012}", checkpoints / ".partial"
-        if whole.exists():
-            return
-        partial.mkdir(parents=True)
+        self._save_events()
+        self.checkpoints.add(decisions, write)
+        self.checkpoints.prune(self.best)
+
+    def validate(self, step: int) -> dict[str, float]:
+        """Judge a checkpoint, log its tags and return them. It is stored already, so this may take its time."""
+        scalars = self.validator.judge(step, self.policy_at(step).factory)
+        self._events.add(scalars, step)
+        self._save_validation()
+        self.checkpoints.prune(self.best)
+        return scalars
+
+    def advance_baselines(self) -> None:
+        self.validator.play_baselines_for_a_while()
+        self._save_validation()
+
+    def finish(self) -> dict[str, Episodes]:
+        """Store the best policy. Returns its episodes beside those of the untrained network and the baselines."""
+        assert self.latest is not None
+        if self.latest not in self.validator.scores:
+            self.validate(self.latest)
+        assert self.best is not None
+        trained = self.policy_at(self.best)
+        self._store(POLICY, trained)
+        results = {"trained": self.validator.episodes(str(self.best), trained.factory)}
+        for label, policy in {
+            UNTRAINED: self._load(self.place / UNTRAINED).factory,
+            **self.validator.baselines,
+        }.items():
+            results[label] = self.validator.episodes(label, policy)
+            self._save_validation()
+        return results
+
+    def policy_at(self, step: int) -> NetworkPolicy:
+        return self._load(self.checkpoints.place(step) / POLICY)
+
+    def take_back_if_unused(self) -> None:
+        """A run that never began to learn leaves nothing, so that the same command can be given again."""
+        if not self._logged and self.latest is None:
+            self._check_lock()
+            for name in (EVENTS, UNTRAINED, CONFIG_FILE, RUN_FILE):
+                (self.place / name).remove()
+
+    def _load(self, export: Place) -> NetworkPolicy:
+        with staging() as folder:
+            export.download(folder)
+            try:
+                return NetworkPolicy.load(folder, self.experiment.domain, self.experiment.options)
+            except InputError as error:
+                raise InputError(str(error).replace(str(folder), str(export))) from error
+
+    def _store(self, name: str, policy: NetworkPolicy) -> None:
+        self._check_lock()
+        with staging() as folder:
+            policy.save(folder)
+            (self.place / name).remove()
+            (self.place / name).upload(folder, last=DESCRIPTION_FILE)
+
+    def _is_still_true(self, step: int, tag: str) -> bool:
+        """Whether a logged point holds after a resume. Comparisons are logged anew, since the baselines may change."""
+        if tag.startswith("validation/"):
+            return step in self.validator.scores and tag not in (BEST_BASELINE, LEAD)
+        return step <= self._logged
+
+    def _log_comparisons(self) -> None:
+        for step, scalars in self.validator.comparisons().items():
+            if step not in self._compared:
+                self._events.add(scalars, step)
+                self._compared.add(step)
+
+    def _save_events(self) -> None:
+        self._check_lock()
+        self._events.save()
+
+    def _save_validation(self) -> None:
+        """The points first: a resume drops those of a validation that was not saved, and plays it again."""
+        self._log_comparisons()
+        self._save_events()
+        self.validator.save(self.checkpoints.steps)
+
+
+@contextmanager
+def open_run(experiment: Experiment, out: str | Path | None, resume: bool = False) -> Iterator[RunFolder]:
+    """Hold the folder of a new run, which must be empty or missing, or that of a run to resume."""
+    if resume and not out:
+        raise InputError("--resume needs --out, to name the run's folder")
+    place = locate(out) if out else new_folder(experiment.name)
+    _check_folder(place, experiment, resume)
+    with locked(place) as check_lock, tempfile.TemporaryDirectory(prefix="wayside-") as scratch:
+        # Another process may have come and gone since the first look.
+        _check_folder(place, experiment, resume)
+        run = RunFolder(place, experiment, Path(scratch), check_lock)
         try:
-            write(str(partial))
-            for file in filter(Path.is_file, partial.rglob("*")):
-                with file.open("rb+") as opened:
-                    os.fsync(opened.fileno())
-            partial.rename(whole)
-            for old in sorted(checkpoints.glob("[0-9]" * 12))[:-KEPT_CHECKPOINTS]:
-                shutil.rmtree(old.rename(partial))
+            yield run
         finally:
-            shutil.rmtree(partial, ignore_errors=True)
-
-    def close(self) -> None:
-        """A run that never began to learn takes its files back, so that the same command can be given again."""
-        self._events.close()
-        if not self._has_results:
-            shutil.rmtree(self.path / "tensorboard")
-            for name in ("config.yaml", "run.json"):
-                (self.path / name).unlink()
+            with suppress(InputError):
+                run.take_back_if_unused()
 
 
-def _claim(path: Path) -> Path:
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path}: already exists, and a run never overwrites anything; choose another --out")
-    path.mkdir(parents=True, exist_ok=True)
-    # Only one of two runs that start together can create this.
-    (path / "run.json").touch(exist_ok=False)
-    return path
-
-
-def _claim_numbered(path: Path) -> Path:
-    path.parent.mkdir(exist_ok=True)
-    candidate, copies = path, count(2)
-    while True:
-        try:
-            candidate.mkdir()
-        except FileExistsError:
-            candidate = path.with_name(f"{path.name}-{next(copies)}")
-        else:
-            return candidate
+def _check_folder(place: Place, experiment: Experiment, resume: bool) -> None:
+    if resume and (not place.exists() or place.is_file()):
+        raise InputError(f"{place}: no such run to resume; leave out --resume to start one")
+    if is_unused(place):
+        return
+    if not resume:
+        advice = "add --resume to go on with it, or " if not place.is_file() and RUN_FILE in place.names() else ""
+        raise InputError(f"{place}: already exists, and a run never overwrites anything; {advice}choose another --out")
+    check_same_run(place, experiment)

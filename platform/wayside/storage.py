@@ -87,11 +87,14 @@ class Place:
                     (folder / name).write_bytes((self / str(name)).read())
 
     def remove(self) -> None:
-        """Delete the file or the folder, if there is one."""
+        """Delete the file or the folder, if there is one. On a disk, it is never seen half deleted."""
         kind = self._type()
         with self.failing("removed"):
             if kind == FileType.File:
                 self.filesystem.delete_file(self.path)
+            elif kind == FileType.Directory and self.local:
+                _discard(_partial(self.local))
+                _discard(self.local.rename(_partial(self.local)))
             elif kind == FileType.Directory:
                 self.filesystem.delete_dir(self.path)
 
@@ -151,9 +154,13 @@ def _lasting(path: Path) -> Path:
     return Path(JOB_RESULTS).expanduser() / path
 
 
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
 @contextmanager
 def _renamed_when_whole(path: Path) -> Iterator[Path]:
-    partial = path.with_name(f".{path.name}.partial")
+    partial = _partial(path)
     _discard(partial)
     try:
         yield partial
@@ -163,7 +170,7 @@ def _renamed_when_whole(path: Path) -> Iterator[Path]:
 
 
 def _discard(path: Path) -> None:
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     path.unlink(missing_ok=True)
 

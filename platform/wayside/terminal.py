@@ -1,11 +1,14 @@
 """Tables and messages in which users' text stays text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
+
+COLUMN_GAP = 3
 
 
 def printable(text: str) -> str:
@@ -25,3 +28,22 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numbers: b
     console = Console()
     console.print(table)
     console.print()
+
+
+def print_split_table(labels: Sequence[str], columns: Mapping[str, Sequence[str]]) -> None:
+    """Columns that would not fit go into further tables, each with the rows' labels again."""
+    room, used = Console().width - _width(labels), 0
+    tables: list[list[str]] = []
+    for title, cells in columns.items():
+        width = COLUMN_GAP + _width([title, *cells])
+        if not tables or used + width > room:
+            tables.append([])
+            used = 0
+        tables[-1].append(title)
+        used += width
+    for titles in tables:
+        print_table(["", *titles], zip(labels, *(columns[title] for title in titles), strict=True))
+
+
+def _width(cells: Iterable[str]) -> int:
+    return max(cell_len(printable(cell)) for cell in cells)

@@ -1,18 +1,21 @@
 """`wayside train`: from a checked experiment to a run folder."""
 
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from wayside.config import Experiment
-from wayside.evaluate import evaluate, print_comparison
+from wayside.evaluate import print_comparison
+from wayside.interrupts import Interrupts, catching_interrupts
 from wayside.launcher import ray_session
 from wayside.progress import Display, open_display
-from wayside.report import Report, scalars
-from wayside.run_folder import RunFolder
-from wayside_envs.contract import Baseline, random_policy
+from wayside.report import Report, memory, scalars
+from wayside.run_folder import RunFolder, open_run
+from wayside.storage import Place
+from wayside_envs.contract import random_policy
+from wayside_envs.errors import InputError
 
 if TYPE_CHECKING:
     from wayside.learning.algorithm import PPO
@@ -21,33 +24,54 @@ LOG_SECONDS = 2
 CHECKPOINT_SECONDS = 30
 
 
-def train(experiment: Experiment, out: Path | None = None, started: float | None = None) -> Path:
+def train(
+    experiment: Experiment, out: str | Path | None = None, started: float | None = None, resume: bool = False
+) -> Place:
     """Train, and return the run's folder. `stop.minutes` count from `started`, a `time.monotonic()`, or from now."""
     started = time.monotonic() if started is None else started
-    with closing(RunFolder.create(experiment, out)) as run, open_display() as display:
-        display.note(f"Training {experiment.name} in {run.path}")
-        display.status("Starting")
-        _compile_simulator(experiment)
-        with ray_session(experiment.config.resources.runners):
-            # Ray is imported only now that the launcher has set it up.
-            from wayside.learning.algorithm import algorithm_config
-
-            algorithm = algorithm_config(experiment).build_algo()
-            try:
-                algorithm.started, untrained = started, algorithm.export()
-                _learn(algorithm, run, display)
-                trained = algorithm.export()
-                trained.save(run.policy)
-            finally:
-                algorithm.stop()
+    with (
+        catching_interrupts() as interrupts,
+        open_run(experiment, out, resume) as run,
+        open_display() as display,
+        _naming_last_checkpoint(run, display),
+    ):
+        for warning in run.warnings:
+            display.note(warning)
+        if run.is_spent():
+            display.note(f"The run in {run.place} has spent its budget. To train on, raise `stop`.")
+        else:
+            display.note(_opening_line(run, resume))
+            display.status("Starting")
+            _compile_simulator(experiment)
+            with _running_algorithm(run, interrupts, started) as algorithm:
+                _learn(algorithm, run, display, interrupts)
         display.status("Comparing with the baselines")
-        baselines = {f"{experiment.domain.name}/{name}": rule for name, rule in experiment.domain.baselines.items()}
-        policies: dict[str, Baseline] = {"trained": trained.factory, "untrained": untrained.factory, **baselines}
-        results = {label: _validate(experiment, policy) for label, policy in policies.items()}
-        run.log(_validation_scalars(results["trained"]), algorithm.decisions)
-    print(f"Learned from {algorithm.decisions:,} decisions. On the validation scenarios:")
+        results = run.finish()
+    print(f"Learned from {run.latest:,} decisions. The best policy, from {run.best:,}, is in {run.place / 'policy'}")
+    print("On the validation scenarios:")
     print_comparison(results)
-    return run.path
+    return run.place
+
+
+def _opening_line(run: RunFolder, resume: bool) -> str:
+    if run.latest is not None:
+        return f"Resuming {run.experiment.name} in {run.place} after {run.latest:,} decisions"
+    remark = " from the beginning, since it has no checkpoint" if resume else ""
+    return f"Training {run.experiment.name} in {run.place}{remark}"
+
+
+@contextmanager
+def _naming_last_checkpoint(run: RunFolder, display: Display) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if run.latest is None:
+            raise
+        advice = f"The last good checkpoint is {run.checkpoints.place(run.latest)}; --resume goes on from it"
+        if isinstance(error, InputError):
+            raise InputError(f"{error}. {advice}") from error
+        display.note(f"Stopped. {advice}")
+        raise
 
 
 def _compile_simulator(experiment: Experiment) -> None:
@@ -57,37 +81,57 @@ def _compile_simulator(experiment: Experiment) -> None:
     simulator.step(random_policy(simulator, 0)(simulator.reset()))
 
 
-def _learn(algorithm: "PPO", run: RunFolder, display: Display) -> None:
-    """Train until a budget is spent; log, validate and save on the way."""
-    experiment, curriculum = algorithm.experiment, algorithm.curriculum
-    reports: list[Report] = []
-    logged = saved = algorithm.seconds
+@contextmanager
+def _running_algorithm(run: RunFolder, interrupts: Interrupts, started: float) -> Iterator["PPO"]:
+    """In the state of the run's latest checkpoint, if it has one."""
+    experiment = run.experiment
+    with ray_session(experiment.config.resources.runners):
+        interrupts.listen()
+        # Ray is imported only now that the launcher has set it up.
+        from wayside.learning.algorithm import algorithm_config
+
+        algorithm = algorithm_config(experiment).build_algo()
+        try:
+            algorithm.started = started
+            run.begin(untrained=algorithm.export())
+            if run.latest is not None:
+                with run.checkpoints.fetched(run.latest) as folder:
+                    algorithm.load_checkpoint(str(folder))
+            yield algorithm
+        finally:
+            algorithm.stop()
+
+
+def _learn(algorithm: "PPO", run: RunFolder, display: Display, interrupts: Interrupts) -> None:
+    """Each validation follows a checkpoint, so a fault during one loses no training."""
     done = False
     while not done:
-        stage, round_ = curriculum.stage, algorithm.decisions // experiment.config.validation.every
+        if run.latest is not None and run.validator.is_due(run.latest):
+            display.remember(run.validate(run.latest))
+            run.advance_baselines()
+        with interrupts.held():
+            done = _learn_until_checkpoint(algorithm, run, display, interrupts)
+            run.add_checkpoint(algorithm.decisions, algorithm.save_checkpoint)
+
+
+def _learn_until_checkpoint(algorithm: "PPO", run: RunFolder, display: Display, interrupts: Interrupts) -> bool:
+    """Train and log until a checkpoint is due. Returns whether a budget is spent."""
+    curriculum = algorithm.curriculum
+    reports: list[Report] = []
+    began = logged = algorithm.seconds
+    while True:
+        stage, before = curriculum.stage, algorithm.seconds
         result = algorithm.train()
         reports.append(result["report"])
-        done = result["done"]
+        now, decisions = algorithm.seconds, algorithm.decisions
         if curriculum.stage != stage:
-            display.note(f"Stage {curriculum.stage_name} begins after {algorithm.decisions:,} decisions")
-        validation = {}
-        if not done and algorithm.decisions // experiment.config.validation.every > round_:
-            validation = _validation_scalars(_validate(experiment, algorithm.export().factory))
-        if done or validation or algorithm.iteration == 1 or algorithm.seconds - logged >= LOG_SECONDS:
-            now = algorithm.seconds
-            values = {**scalars(reports, now - logged), **validation, "curriculum/stage": curriculum.stage + 1}
-            run.log(values, algorithm.decisions)
-            display.update(values, max(algorithm.budget_shares()), now, algorithm.decisions, curriculum.stage_name)
+            display.note(f"Stage {curriculum.stage_name} begins after {decisions:,} decisions")
+        would_be_late = now + (now - before) - began >= CHECKPOINT_SECONDS
+        is_due = result["done"] or interrupts.received or would_be_late or run.validator.is_due(decisions)
+        if is_due or algorithm.iteration == 1 or now - logged >= LOG_SECONDS:
+            values = {**scalars(reports, now - logged), **memory(algorithm), "curriculum/stage": curriculum.stage + 1}
+            run.log(values, decisions)
+            display.update(values, max(algorithm.budget_shares()), now, decisions, curriculum.stage_name)
             reports, logged = [], now
-        if done or algorithm.seconds - saved >= CHECKPOINT_SECONDS:
-            run.add_checkpoint(algorithm.decisions, algorithm.save_checkpoint)
-            saved = algorithm.seconds
-
-
-def _validate(experiment: Experiment, policy: Baseline) -> list[dict[str, Any]]:
-    seeds = range(experiment.config.validation.episodes)
-    return evaluate(experiment.domain, experiment.options, policy, experiment.validation, seeds)
-
-
-def _validation_scalars(rows: list[dict[str, Any]]) -> dict[str, float]:
-    return {"validation/score": fmean(row["score"] for row in rows)}
+        if is_due:
+            return bool(result["done"])

@@ -42,9 +42,9 @@ def test_the_summary_has_means_and_an_interval_like_the_textbooks():
 def test_labels_are_printed_as_text(capsys):
     print_comparison({"[red]a[/b]\x1b[2J": [{"score": 0.25}], "b": [{"score": 1.0, "late": 2.0}]})
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
-    assert lines[0] == ["[red]a[/b]\\x1b[2J", "b"]
-    assert ["score", "0.250", "1.000"] in lines
-    assert ["late", "-", "2.000"] in lines
+    assert lines[0] == ["episodes", "score", "95%", "interval", "late"]
+    assert ["[red]a[/b]\\x1b[2J", "1", "0.2500", "-", "-"] in lines
+    assert ["b", "1", "1.0000", "-", "2.000"] in lines
 
 
 def test_the_command_writes_each_episode_and_the_summary(capsys):
@@ -58,7 +58,7 @@ def test_the_command_writes_each_episode_and_the_summary(capsys):
         for seed in (7, 8)
     ]
     assert (result["summary"]["score"], result["summary"]["steps"]) == (60, 5)
-    assert ["solo", "40.000"] in [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["solo", "40.0000"] in [line.split() for line in capsys.readouterr().out.splitlines()]
 
 
 def test_saved_actions_never_share_a_file():

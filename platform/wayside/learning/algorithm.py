@@ -135,10 +135,7 @@ class PPO(TidyAlgorithm):
         return time.monotonic() - self.started
 
     def budget_shares(self) -> list[float]:
-        """How much is spent of each budget that the config gives: decisions first, then minutes."""
-        stop = self.experiment.config.stop
-        spent = (self.decisions, stop.decisions), (self.seconds / 60, stop.minutes)
-        return [min(used / limit, 1) for used, limit in spent if limit is not None]
+        return self.experiment.config.stop.shares(self.decisions, self.seconds)
 
     def step(self) -> dict[str, Any]:
         try:

@@ -14,6 +14,10 @@ FORMAT = 1
 STATE_FILE, ARRAYS_FILE = "checkpoint.json", "checkpoint.safetensors"
 
 
+class NewerFormatError(InputError):
+    """The checkpoint may well be whole, but is from a later release."""
+
+
 def write_state(folder: Path, state: dict[str, Any]) -> None:
     """`state` is what JSON can hold, with NumPy arrays anywhere in it."""
     arrays: dict[str, np.ndarray] = {}
@@ -26,7 +30,9 @@ def write_state(folder: Path, state: dict[str, Any]) -> None:
     text = json.dumps(state, default=set_aside)
     content = safetensors.numpy.save(arrays)
     (folder / ARRAYS_FILE).write_bytes(content)
-    stored = {"format": FORMAT, "arrays_sha256": hashlib.sha256(content).hexdigest(), "state": json.loads(text)}
+    plain = json.loads(text)
+    checksums = {"arrays_sha256": hashlib.sha256(content).hexdigest(), "state_sha256": _checksum(plain)}
+    stored = {"format": FORMAT, **checksums, "state": plain}
     (folder / STATE_FILE).write_text(json.dumps(stored, indent=1))
 
 
@@ -35,7 +41,9 @@ def read_state(folder: Path) -> dict[str, Any]:
         text = (folder / STATE_FILE).read_bytes()
         stored = json.loads(text)
         if stored["format"] > FORMAT:
-            raise InputError(f"{folder}: has format {stored['format']}, and this Wayside reads up to {FORMAT}")
+            raise NewerFormatError(f"{folder}: has format {stored['format']}, and this Wayside reads up to {FORMAT}")
+        if _checksum(stored["state"]) != stored["state_sha256"]:
+            raise InputError(f"{folder / STATE_FILE}: damaged; its content does not match its checksum")
         content = (folder / ARRAYS_FILE).read_bytes()
         if hashlib.sha256(content).hexdigest() != stored["arrays_sha256"]:
             raise InputError(f"{folder / ARRAYS_FILE}: damaged; its checksum is not the one in {STATE_FILE}")
@@ -47,3 +55,7 @@ def read_state(folder: Path) -> dict[str, Any]:
         raise InputError(f"{error.filename}: {error.strerror}") from error
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{folder / STATE_FILE}: damaged, or not a checkpoint") from error
+
+
+def _checksum(state: Any) -> str:
+    return hashlib.sha256(json.dumps(state).encode()).hexdigest()
