@@ -49,6 +49,12 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--out", metavar="DIR", help="a path on the head node, or a storage URI (default: under ~/wayside-results)")
     add("--resume", action="store_true", help="go on with what is in --out")
 
+    add = add_command("sweep", "Train many variants of a config, and rank them.")
+    add("config", metavar="CONFIG", help="a sweep's YAML file, or the name of a shipped sweep")
+    add("rest", metavar="key=value", nargs="*", default=[], help="changes to the sweep or to its base config")
+    add("--out", metavar="DIR", help="the sweep's folder, as a path or a storage URI (default: a new one under runs/)")
+    add("--resume", action="store_true", help="go on with the sweep in --out from its trials' checkpoints")
+
     add = add_command("evaluate", "Score a policy on scenarios.")
     add("policy", metavar="POLICY", help="a run folder, a checkpoint, an export, or a baseline such as rail/random")
     add("rest", metavar="SCENARIO", nargs="+", help="a file, a folder, a zip, or a name such as rail/small")

@@ -1,4 +1,4 @@
-"""What each command of `wayside` does. Only `train` and `bench` import Ray and torch."""
+"""What each command of `wayside` does. Only those that train or submit import Ray or torch."""
 
 import pkgutil
 import shutil
@@ -34,13 +34,24 @@ def run_train(arguments: Namespace) -> None:
 
 def run_submit(arguments: Namespace) -> None:
     from wayside.bundle import pack
-    from wayside.submit import result_options, run_job
+    from wayside.submit import run_job
 
-    options = result_options(arguments.out, arguments.resume)
+    if arguments.resume and not arguments.out:
+        raise InputError("--resume needs --out, to name the folder on the cluster")
+    options = ([f"--out={arguments.out}"] if arguments.out else []) + (["--resume"] if arguments.resume else [])
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder) / "job.zip"
         command = pack(arguments.config, arguments.rest, archive)
         sys.exit(run_job(arguments.address, [*command, *options], archive))
+
+
+def run_sweep(arguments: Namespace) -> None:
+    from wayside.sweep.config import Sweep
+
+    sweep = Sweep(arguments.config, arguments.rest)
+    from wayside.sweep import run
+
+    run.run_sweep(sweep, arguments.out, arguments.resume)
 
 
 def run_evaluate(arguments: Namespace) -> None:
@@ -104,7 +115,10 @@ def run_bench(arguments: Namespace) -> None:
 
 def run_list(arguments: Namespace) -> None:
     domains = [load_domain(name) for name in domain_names()]
-    configs = {name: _first_comment(path) for name, path in shipped_configs().items()}
+    configs: dict[str, str] = {}
+    sweeps: dict[str, str] = {}
+    for name, path in shipped_configs().items():
+        (sweeps if name.startswith("sweep-") else configs)[name] = _first_comment(path)
     scenarios = {f"{domain.name}/{name}": text for domain in domains for name, text in domain.scenarios.items()}
     policies = {
         f"{domain.name}/{name}": (rule.__doc__ or "").strip().partition("\n")[0]
@@ -112,7 +126,7 @@ def run_list(arguments: Namespace) -> None:
         for name, rule in domain.baselines.items()
     }
     policies |= {str(run): "A run of yours." for run in sorted(Path("runs").glob("*")) if find_export(run)}
-    for title, described in {"config": configs, "scenario": scenarios, "policy": policies}.items():
+    for title, described in {"config": configs, "sweep": sweeps, "scenario": scenarios, "policy": policies}.items():
         print_table([title, ""], described.items(), numbers=False)
 
 

@@ -1,0 +1,1 @@
+"""`wayside sweep`: many trainings on Ray Tune, ranked on one validation suite."""

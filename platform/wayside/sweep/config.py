@@ -1,0 +1,200 @@
+"""A sweep's config, and the experiment at each point of its space."""
+
+import copy
+import json
+import math
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from wayside.config import Config, Experiment, build_experiment, find_config, is_sweep
+from wayside.document import Document, Key
+from wayside.sweep.space import Axis, Point, drawn_grids
+from wayside_envs.contract import Domain, Settings, Source
+from wayside_envs.errors import InputError
+from wayside_envs.registry import open_sources
+
+MAX_TRIALS = 10_000
+COMMAND_LINE = "command line"
+
+
+class SweepConfig(Settings):
+    base: str
+    """The config to start from: a path or a shipped name."""
+    set: dict[str, Any] = Field(default={})
+    """Changes to it for all trials, by dotted key."""
+    space: dict[str, Axis] = Field(default={})
+    """The keys that differ between trials."""
+    seeds: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field(default=[])
+    """Each setting is trained once with each. If none are given, with the base's seed."""
+    samples: int = Field(default=1, ge=1, le=MAX_TRIALS)
+    """Draws of the keys that are not on a grid; with Optuna, settings in all."""
+    search: Literal["random", "optuna"] = "random"
+    search_seed: int = Field(default=0, ge=0, lt=2**31)
+    """The seed of draws and mutations."""
+    scheduler: Literal["none", "asha", "pbt"] = "none"
+    rounds: int = Field(default=4, ge=1, le=1000)
+    """Equal parts of a trial's budget. Each ends with a validation, on which the scheduler acts."""
+    parallel: int | None = Field(default=None, ge=1, le=MAX_TRIALS)
+    """The most trials at a time. By default, as many as fit."""
+
+
+class _PlacedDocument(Document):
+    """One that takes values from another, and names their places there."""
+
+    def place(self, key: Key) -> str:
+        return next(self._places[key[:end]] for end in range(len(key), -1, -1) if key[:end] in self._places)
+
+    def assign(self, assignment: str, place: str) -> None:
+        typed = {key for key, known in self._places.items() if known == COMMAND_LINE}
+        try:
+            self.override(assignment)
+        except InputError as error:
+            raise InputError(str(error).replace(COMMAND_LINE, place, 1)) from error
+        self._places |= {
+            key: place for key, known in self._places.items() if known == COMMAND_LINE and key not in typed
+        }
+
+    def set_entry(self, section: str, assignment: str) -> None:
+        """Apply `a.b=value` to a section whose keys have dots of their own."""
+        key, _, text = assignment.partition("=")
+        if not isinstance(self.data.setdefault(section, {}), dict):
+            raise self.error((section,), "should hold keys and values")
+        self.data[section][key] = self._parse(text.strip(), (section, key), COMMAND_LINE)
+
+
+class Sweep:
+    """Scenario files are read once, here, and travel to the trials inside their experiments."""
+
+    def __init__(self, name_or_path: str | Path, overrides: Iterable[str] = ()) -> None:
+        path = find_config(name_or_path)
+        self.name, self._document = path.stem, _read(path)
+        if not is_sweep(self._document) and "domain" in self._document.data:
+            raise InputError(f"{path}: is one experiment and not a sweep; use `wayside train`, or name it as a base")
+        typed = [assignment for assignment in overrides if not self._override(assignment)]
+        self._document.check_required()
+        with self._document.checking(SweepConfig, ()):
+            self.config = config = SweepConfig.model_validate(self._document.data)
+        with self._document.checking(SweepConfig, ("base",)):
+            self._base = _read(find_config(config.base))
+        if is_sweep(self._base):
+            raise self.error(("base",), "is itself a sweep")
+        for key, value in config.set.items():
+            self._assign(self._base, key, value, ("set", key))
+        for assignment in typed:
+            self._base.override(assignment)
+        self._check_counts()
+        self._check_overlap([*config.set, *(assignment.partition("=")[0] for assignment in typed)])
+        self._sources: dict[str, list[Source]] = {}
+
+    @property
+    def base_settings(self) -> dict[str, Any]:
+        """The base config as it is written, with the fixed changes."""
+        return self._base.data
+
+    def error(self, key: Key, cause: str) -> InputError:
+        return self._document.error(key, cause)
+
+    def planned_points(self) -> list[Point]:
+        """The settings that are known before any result. Only a population keeps those that are drawn twice."""
+        config = self.config
+        if config.search == "optuna":
+            return []
+        points = drawn_grids(config.space, config.samples, np.random.default_rng(config.search_seed))
+        return points if config.scheduler == "pbt" else [*{tuple(point.values()): point for point in points}.values()]
+
+    def experiment(self, point: Point, seed: int | None = None) -> Experiment:
+        document = copy.deepcopy(self._base)
+        # A key inside another swept key comes after it.
+        for key in sorted(point, key=lambda key: len(key_parts(key))):
+            self._assign(document, key, self.config.space[key].value(point[key]), ("space", key))
+        if seed is not None:
+            document.override(f"seed={seed}")
+        return build_experiment(self.name, document, self._open_once)
+
+    def _override(self, assignment: str) -> bool:
+        """Apply it if it is meant for the sweep's own keys, and not for the base config."""
+        section, dot, rest = assignment.partition(".")
+        if section in ("set", "space") and dot and "=" in rest:
+            self._document.set_entry(section, rest)
+            return True
+        first = key_parts(assignment.partition("=")[0])[0]
+        nearest = get_close_matches(first, [*Config.model_fields, *SweepConfig.model_fields], n=1)
+        if is_own := bool(nearest) and nearest[0] in SweepConfig.model_fields:
+            self._document.override(assignment)
+        return is_own
+
+    def _assign(self, document: _PlacedDocument, key: str, value: Any, written_at: Key) -> None:
+        if "=" in key:
+            raise self.error(written_at, "a key has no '=' in it")
+        text = json.dumps(self._resolved(value, written_at), ensure_ascii=False, default=str)
+        document.assign(f"{key}={text}", self._document.place(written_at))
+
+    def _resolved(self, value: Any, written_at: Key) -> Any:
+        """With the base config's value in place of each `$dotted.key`."""
+        if isinstance(value, list):
+            return [self._resolved(item, written_at) for item in value]
+        if isinstance(value, dict):
+            return {name: self._resolved(item, written_at) for name, item in value.items()}
+        if not isinstance(value, str) or not value.startswith("$"):
+            return value
+        found: Any = self._base.data
+        try:
+            for part in key_parts(value[1:]):
+                found = found[int(part) if isinstance(found, list) else part]
+        except (LookupError, ValueError, TypeError) as error:
+            raise self.error(written_at, f"{value} names nothing that is written in {self.config.base}") from error
+        return found
+
+    def _open_once(self, domain: Domain, scenarios: Any, options: Any) -> list[Source]:
+        key = repr((domain.name, scenarios, options))
+        if key not in self._sources:
+            self._sources[key] = open_sources(domain, scenarios, options)
+        return self._sources[key]
+
+    def _check_counts(self) -> None:
+        config = self.config
+        grid_size = math.prod(len(axis.grid) for axis in config.space.values() if axis.grid)
+        settings = config.samples * (1 if config.search == "optuna" else grid_size)
+        if not config.space and not config.seeds:
+            raise self.error((), "a sweep needs a space, seeds or both")
+        if len({*config.seeds}) < len(config.seeds):
+            raise self.error(("seeds",), "has a seed twice")
+        if (trials := settings * max(len(config.seeds), 1)) > MAX_TRIALS:
+            raise self.error(("space",), f"makes {trials:,} trials, and the limit is {MAX_TRIALS:,}")
+        if config.search == "optuna" and (config.samples == 1 or not config.space):
+            raise self.error(("search",), "optuna needs a space, and samples for the number of settings to try")
+        if config.search == "random" and config.samples > 1 and all(axis.grid for axis in config.space.values()):
+            raise self.error(("samples",), "there is nothing to draw; to repeat a grid, give seeds")
+        if config.scheduler != "none" and config.rounds == 1:
+            raise self.error(("rounds",), f"{config.scheduler} acts between rounds, so it needs 2 or more")
+        if config.scheduler == "pbt":
+            if config.search == "optuna":
+                raise self.error(("search",), "pbt searches by mutation, and does not go with optuna")
+            if len(config.seeds) > 1:
+                raise self.error(("seeds",), "under pbt trials copy each other, so seeds repeat nothing; raise samples")
+            if settings == 1:
+                raise self.error(("samples",), "pbt needs a population of 2 or more")
+
+    def _check_overlap(self, fixed_keys: list[str]) -> None:
+        swept = ["seed"] if self.config.seeds else []
+        for key in [*self.config.space, *swept]:
+            for fixed in fixed_keys:
+                if key_parts(fixed)[: len(key_parts(key))] == key_parts(key):
+                    where = ("space", key) if key in self.config.space else ("seeds",)
+                    raise self.error(where, f"would undo the fixed value of {fixed}; give only one of the two")
+
+
+def key_parts(key: str) -> list[str]:
+    return re.split(r"[.\[]", key.strip().replace("]", ""))
+
+
+def _read(path: Path) -> _PlacedDocument:
+    document = _PlacedDocument.read(path)
+    assert isinstance(document, _PlacedDocument)
+    return document

@@ -1,0 +1,124 @@
+"""The folder that a sweep leaves behind, and from which it resumes. Nothing in it is a pickle."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from wayside.checkpoints import staging
+from wayside.config import Experiment
+from wayside.lock import is_unused, locked
+from wayside.storage import Place, locate, new_folder
+from wayside.sweep.config import Sweep
+from wayside.sweep.ranking import Group
+from wayside.sweep.space import Point
+from wayside.sweep.trial_folder import TrialFolder
+from wayside_envs.errors import InputError
+
+FORMAT = 1
+SWEEP_FILE, TRIALS = "sweep.json", "trials"
+
+
+class SweepFolder:
+    def __init__(
+        self, place: Place, sweep: Sweep, first: Experiment, scratch: Path, check_lock: Callable[[], None]
+    ) -> None:
+        """`first` is any of the sweep's experiments."""
+        self.place, self.sweep, self.first, self.check_lock = place, sweep, first, check_lock
+        self._scratch, self._identity = scratch, _identity(sweep, first)
+        self.groups: list[Group] = []
+        self._points: list[Point] = []
+        for point in sweep.planned_points() if is_unused(place) else self._stored_points():
+            self._add(point)
+        self.warnings = [
+            warning
+            for trial in self.trials
+            if (trial.place / "checkpoints").exists()
+            for warning in trial.recover(sweep.experiment(trial.progress.values))
+        ]
+        self._save()
+
+    @property
+    def trials(self) -> list[TrialFolder]:
+        return [trial for group in self.groups for trial in group.trials]
+
+    def add_setting(self, point: Point) -> Group:
+        self._add(point)
+        self._save()
+        return self.groups[-1]
+
+    def _add(self, point: Point) -> None:
+        seeds = self.sweep.config.seeds or [self.first.config.seed]
+        numbered = enumerate(seeds, start=len(self.groups) * len(seeds) + 1)
+        trials = [TrialFolder(self.place / TRIALS / f"{n:03}", self._scratch, point, seed) for n, seed in numbered]
+        self.groups.append(Group(trials))
+        self._points.append(point)
+
+    def _save(self) -> None:
+        self.check_lock()
+        write_json(self.place / SWEEP_FILE, {"sweep": self._identity, "settings": self._points})
+
+    def _stored_points(self) -> list[Point]:
+        file = self.place / SWEEP_FILE
+        content = file.read()
+        try:
+            stored = json.loads(content)
+            is_newer, before, points = stored["format"] > FORMAT, dict(stored["sweep"]), list(stored["settings"])
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{file}: damaged, or not the description of a sweep") from error
+        if is_newer:
+            raise InputError(f"{file}: has format {stored['format']}, and this Wayside reads up to {FORMAT}")
+        for key in before | self._identity:
+            if before.get(key) != self._identity.get(key):
+                raise InputError(
+                    f"{self.place}: cannot be resumed, since {key} was {before.get(key)!r:.60} "
+                    f"and is now {self._identity.get(key)!r:.60}; only parallel may change"
+                )
+        return points
+
+
+@contextmanager
+def open_sweep(sweep: Sweep, first: Experiment, out: str | Path | None, resume: bool) -> Iterator[SweepFolder]:
+    """Hold the folder of a new sweep, which must be empty or missing, or that of a sweep to resume."""
+    if resume and not out:
+        raise InputError("--resume needs --out, to name the sweep's folder")
+    place = locate(out) if out else new_folder(sweep.name)
+    _check_folder(place, resume)
+    with locked(place) as check_lock, staging() as scratch:
+        # Another process may have come and gone since the first look.
+        _check_folder(place, resume)
+        folder = SweepFolder(place, sweep, first, scratch, check_lock)
+        try:
+            yield folder
+        finally:
+            # A sweep that never began a trial leaves nothing, so that the same command can be given again.
+            with suppress(InputError):
+                if not resume and TRIALS not in place.names():
+                    (place / SWEEP_FILE).remove()
+
+
+def write_json(file: Place, content: dict[str, Any]) -> None:
+    file.write(json.dumps({"format": FORMAT, **content}, indent=2, default=str).encode() + b"\n")
+
+
+def _check_folder(place: Place, resume: bool) -> None:
+    holds_sweep = not place.is_file() and SWEEP_FILE in place.names()
+    if resume and not holds_sweep:
+        raise InputError(f"{place}: holds no sweep to resume; leave out --resume to start one")
+    if not resume and not is_unused(place):
+        advice = "add --resume to go on with it, or " if holds_sweep else ""
+        raise InputError(
+            f"{place}: already exists, and a sweep never overwrites anything; {advice}choose another --out"
+        )
+
+
+def _identity(sweep: Sweep, first: Experiment) -> dict[str, Any]:
+    """All that a resume must find unchanged, as JSON holds it."""
+    identity = {
+        **sweep.base_settings,
+        **sweep.config.model_dump(mode="json", exclude={"base", "set", "parallel"}, exclude_none=True),
+        "domain_version": first.domain.version,
+        "validation_scenarios": [source.name for source in first.validation],
+    }
+    return json.loads(json.dumps(identity, default=str))
