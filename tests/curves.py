@@ -1,4 +1,4 @@
-"""A run's curves, as TensorBoard's own reader sees them."""
+"""A run's curves, as TensorBoard's own reader sees them, and the checkpoints that they lead to."""
 
 from collections import defaultdict
 
@@ -13,3 +13,15 @@ def curves(run):
             for value in event.summary.value:
                 points[value.tag].append((event.step, value.simple_value))
     return dict(points)
+
+
+def checkpoints(run):
+    return sorted(int(folder.name) for folder in run.glob("checkpoints/[0-9]*"))
+
+
+def assert_unbroken(run):
+    """No curve steps back or repeats a step, and that of training ends at the latest checkpoint."""
+    steps = {tag: [step for step, _ in points] for tag, points in curves(run).items()}
+    assert {tag: sorted(set(points)) for tag, points in steps.items()} == steps
+    assert steps["curriculum/stage"][-1] == checkpoints(run)[-1]
+    assert set(checkpoints(run)) <= set(steps["curriculum/stage"])

@@ -14,6 +14,7 @@ from wayside.policy import DESCRIPTION_FILE, NetworkPolicy
 from wayside.run_description import CONFIG_FILE, RUN_FILE, check_same_run, describe
 from wayside.storage import Place, locate, new_folder
 from wayside.validation import BEST_BASELINE, LEAD, Episodes, Validator
+from wayside_envs.contract import Baseline
 from wayside_envs.errors import InputError
 
 POLICY, UNTRAINED, EVENTS, VALIDATION_FILE = "policy", "untrained", "tensorboard", "validation.json"
@@ -94,10 +95,8 @@ class RunFolder:
         trained = self.policy_at(self.best)
         self._store(POLICY, trained)
         results = {"trained": self.validator.episodes(str(self.best), trained.factory)}
-        for label, policy in {
-            UNTRAINED: self._load(self.place / UNTRAINED).factory,
-            **self.validator.baselines,
-        }.items():
+        untrained: Baseline = self._load(self.place / UNTRAINED).factory
+        for label, policy in {UNTRAINED: untrained, **self.validator.baselines}.items():
             results[label] = self.validator.episodes(label, policy)
             self._save_validation()
         return results
