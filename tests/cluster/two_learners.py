@@ -1,0 +1,68 @@
+"""Run by a test on the sealed cluster, since torch's meeting point for learners listens on every interface."""
+
+import os
+import signal
+import sys
+import tempfile
+
+import numpy as np
+import pytest
+
+from wayside import launcher
+from wayside.config import load_experiment
+from wayside.evaluate import evaluate, summarize
+from wayside_envs.errors import InputError
+
+
+def flat(modules):
+    return np.concatenate([np.ravel(array) for state in modules.values() for array in state.values()])
+
+
+def of_each_learner(algorithm, function):
+    return [result.get() for result in algorithm.learner_group.foreach_learner(function)]
+
+
+def main(config):
+    from wayside.learning.algorithm import algorithm_config
+
+    def build(*overrides):
+        # A minibatch is a policy's whole batch, so one learner and two see the same rows in each step.
+        common = ["resources.runners=0", "policies=per_group", "learning.minibatch_size=1000", "learning.epochs=6"]
+        return algorithm_config(load_experiment(config, [*common, *overrides])).build_algo()
+
+    with pytest.raises(InputError, match="1 runners and 2 learners need a CPU each, and the Ray cluster has 2"):
+        build("resources.runners=1", "resources.learners=2")
+    with pytest.raises(InputError, match="1 learners need a GPU each, and the Ray cluster has 0"):
+        build("resources.learners=1", "resources.gpu=true")
+
+    alone, pair = build(), build("resources.learners=2")
+    untrained = flat(alone.learner_group.get_weights())
+    alone.train()
+    pair.train()
+    expected, found = (flat(algorithm.learner_group.get_weights()) - untrained for algorithm in (alone, pair))
+    assert np.linalg.norm(found - expected) < 0.02 * np.linalg.norm(expected)
+
+    with tempfile.TemporaryDirectory() as folder:
+        pair.save_checkpoint(folder)
+        pair.train()
+        pair.load_checkpoint(folder)
+    while not pair.train()["done"]:
+        pass
+    first, second = of_each_learner(pair, lambda learner: learner.module.get_state())
+    np.testing.assert_array_equal(flat(first), flat(second))
+    toy = pair.experiment
+    assert summarize(evaluate(toy.domain, toy.options, pair.export().factory, toy.validation, range(20)))["score"] == 1
+
+    launcher.ROOM_SECONDS = 1
+    with pytest.raises(InputError, match="other work holds the Ray cluster; this run needs 1 CPUs and 0 are free"):
+        build("resources.runners=1")
+
+    os.kill(of_each_learner(pair, lambda _: os.getpid())[1], signal.SIGKILL)
+    with pytest.raises(InputError, match="a learner was lost"):
+        pair.train()
+    pair.stop()
+
+
+if __name__ == "__main__":
+    with launcher.ray_session(0):
+        main(sys.argv[1])
