@@ -52,10 +52,13 @@ class Population(PopulationBasedTraining):
         if len(active) >= self._slots:
             return next((trial for trial in active if trial.status == Trial.PENDING), None)
         chosen = super().choose_trial_to_run(tune_controller)
-        if chosen or active:
+        paused = next((trial for trial in trials if trial.status == Trial.PAUSED), None)
+        if chosen or active or paused is None:
             return chosen
-        # The trial that all others were waiting for has failed.
-        return next((trial for trial in trials if trial.status == Trial.PAUSED), None)
+        # The others wait for a trial that has failed, and Tune would let them wait for ever. End the round without it.
+        survivors = SimpleNamespace(get_trials=lambda: trials, get_live_trials=lambda: [paused])
+        super().on_trial_result(cast(Any, survivors), paused, paused.last_result)
+        return super().choose_trial_to_run(tune_controller) or paused
 
     def _explore(self, config: dict[str, Any]) -> dict[str, Any]:
         """From a better trial's config, one with its checkpoint and a whole experiment for the mutated values."""

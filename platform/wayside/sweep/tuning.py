@@ -32,6 +32,7 @@ RESTARTS = 3
 """How often a trial may lose its process or its node."""
 IDLE_SECONDS = 600
 TUNE_SETTINGS = {
+    "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -54,7 +55,7 @@ def run_trials(folder: SweepFolder, slots: int, display: Display) -> None:
         try:
             tune.run(
                 TrialRunner,
-                search_alg=queue,  # type: ignore[arg-type]
+                search_alg=queue,
                 scheduler=scheduler,
                 callbacks=[recorder],
                 storage_path=str(unused),

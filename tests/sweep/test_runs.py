@@ -1,0 +1,197 @@
+"""Whole sweeps on Ray. Each new process costs an import of RLlib, so each sweep answers several questions."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
+
+from curves import curves
+from sweep_domains import BROKEN, CRASHING
+from wayside.cli import main
+from wayside.config import load_experiment
+from wayside.learning.checkpoint import read_state
+from wayside.lock import is_unused
+from wayside.storage import locate
+from wayside.sweep.config import Sweep
+from wayside.sweep.run import run_sweep
+from wayside.train import train
+from wayside_envs.errors import InputError
+
+TESTS = Path(__file__).parents[1]
+RATE, AGENTS = "learning.learning_rate", "curriculum.stages.0.scenarios.agents"
+OUT = Path("out")
+
+
+def ranking():
+    return json.loads((OUT / "results.json").read_text())["ranking"]
+
+
+def hyperparameters(trial):
+    (file,) = (trial / "tensorboard").glob("*.hparams")
+    (event,) = LegacyEventFileLoader(str(file)).Load()
+    start = parse_session_start_info_plugin_data(event.summary.value[0].metadata.plugin_data.content)
+    return {name: value.number_value or value.string_value or 0 for name, value in start.hparams.items()}
+
+
+def newest_weights(run):
+    return (max((run / "checkpoints").iterdir()) / "policy" / "policy.safetensors").read_bytes()
+
+
+def test_the_setting_that_learns_wins_and_asha_stops_the_one_that_does_not(sweep_file, ray_running, capsys):
+    learning = "{batch_size: 1000, minibatch_size: 250, final_learning_rate: 0, learning_rate: %s}"
+    sweep_file(
+        "set: {domain: 'sweep_domains:MOODY'}",
+        "space:",
+        f"  {AGENTS}: {{grid: [12, {BROKEN}]}}",
+        f"  learning: {{grid: {{quick: {learning % 0.01}, '[/frozen]': {learning % 1e-9}}}}}",
+        "seeds: [4, 5]",
+        "scheduler: asha",
+    )
+    assert main(["sweep", "s.yaml", "parallel=1", "--out", "out"]) == 0
+
+    quick, frozen, *broken = ranking()
+    assert (quick["labels"], quick["status"], quick["score"]) == ({AGENTS: 12, "learning": "quick"}, "finished", 1)
+    assert quick["values"]["learning"]["learning_rate"] == 0.01
+    assert [trial["seed"] for trial in quick["trials"]] == [4, 5]
+    assert (frozen["status"], frozen["rounds"]) == ("stopped", 1)
+    assert frozen["score_interval"][0] < frozen["score"] < 0.7
+    assert [trial["decisions"] < 3500 for trial in frozen["trials"]] == [True, True]
+    assert [trial["error"] for group in broken for trial in group["trials"]] == ["ValueError: unlucky"] * 4
+    assert "in play" in (OUT / "trials/005/error.txt").read_text()
+    printed = capsys.readouterr().out
+    assert all(text in printed for text in ["[/frozen]", "stopped after round 1", "failed", "Baselines: moody/random"])
+
+    for trial in (quick["trials"][0], frozen["trials"][1]):
+        command = ["evaluate", str(OUT / trial["folder"]), "moody/small", "--domain", "sweep_domains:MOODY"]
+        assert main([*command, "--json", "played.json", "--episodes", "20"]) == 0
+        assert (json.loads(Path("played.json").read_text())["summary"]["score"] == 1) == (trial["score"] == 1)
+
+    again = train(load_experiment(OUT / "best.yaml"), "again").local
+    assert newest_weights(again) == newest_weights(OUT / "trials/001")
+    assert curves(OUT / "trials/001").keys() - {"_hparams_/session_start_info"} == curves(again).keys()
+    assert hyperparameters(OUT / "trials/003") == {AGENTS: 12, "learning": "[/frozen]", "seed": 4}
+
+    assert main(["sweep", "s.yaml", "--out", "out"]) == 2
+    assert main(["sweep", "s.yaml", "rounds=8", "--out", "out", "--resume"]) == 2
+    errors = capsys.readouterr().err
+    assert "never overwrites" in errors
+    assert "rounds was 4 and is now 8" in errors
+
+
+def test_pbt_copies_the_better_trial_and_trains_it_with_mutated_values(sweep_file, ray_running, tmp_path, capsys):
+    """It also meets two faults: the trials for which the others wait fail, and in round 2 a process dies."""
+    stages = [{"name": "a", "scenarios": {"agents": 12}}, {"name": "b", "scenarios": {"agents": CRASHING}}]
+    fixed = {
+        "domain": "sweep_domains:MOODY",
+        "options.crash_marker": str(tmp_path / "crashed"),
+        "curriculum": {"stages": stages, "advance": {"decisions": 6000}},
+        "learning.entropy": 0,
+    }
+    sweep_file(
+        f"set: {json.dumps(fixed)}",
+        "space:",
+        f"  {AGENTS}: {{grid: [12, {BROKEN}]}}",
+        f"  {RATE}: {{grid: [1e-9, 0.01]}}",
+        "  learning.final_entropy: {uniform: [0.001, 0.1]}",
+        "scheduler: pbt",
+    )
+    run_sweep(Sweep("s.yaml", ["rounds=2", "parallel=1", "search_seed=4"]), OUT)
+
+    entries = {entry["trials"][0]["folder"]: entry for entry in ranking()}
+    worse, better, *broken = (entries[name] for name in sorted(entries))
+    assert [entry["status"] for entry in (worse, better, *broken)] == ["finished", "finished", "failed", "failed"]
+    assert capsys.readouterr().out.count("lost its process") == 1
+    (trial,) = worse["trials"]
+    assert trial["copied"] == [{"after_round": 1, "trial": "002", "values": worse["labels"]}]
+    assert trial["rounds"][0]["score"] < 0.7 < trial["rounds"][1]["score"]
+    assert better["trials"][0]["copied"] == []
+
+    # Too low a rate to learn with, so the score shows that the weights were copied.
+    assert worse["values"][RATE] == 1e-9
+    entropy = worse["values"]["learning.final_entropy"]
+    assert entropy != better["values"]["learning.final_entropy"]
+    logged = curves(OUT / "trials/001")
+    progress = 1 - logged["learning/learning_rate"][-1][1] / 1e-9
+    assert 0.5 < progress < 1
+    assert logged["learning/entropy_weight"][-1][1] == pytest.approx(progress * entropy, rel=1e-4)
+    assert load_experiment(OUT / "trials/001/config.yaml").config.learning.final_entropy == entropy
+
+
+def stored_progress():
+    """That of each trial's newest checkpoint."""
+    files = sorted(OUT.glob("trials/*/checkpoints/[0-9]*/trial.json"))
+    return {file.parents[2].name: json.loads(file.read_text()) for file in files}
+
+
+def kill_between_two_checkpoints(process):
+    """Once one trial has finished and another is under way."""
+    deadline = time.monotonic() + 300
+    try:
+        while time.monotonic() < deadline and process.poll() is None:
+            process.suspend()
+            if {progress["status"] for progress in stored_progress().values()} == {"finished", "unfinished"}:
+                return
+            process.resume()
+            time.sleep(0.1)
+        pytest.fail("the sweep never got there")
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for member in [process, *process.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+
+
+def test_a_killed_optuna_sweep_resumes_with_its_work_and_equal_training_time(sweep_file, ray_running, tmp_path, capfd):
+    sweep_file(
+        "set: {stop: {minutes: 0.03}}",
+        f"space: {{{RATE}: {{log_uniform: [1e-4, 1e-2]}}}}",
+        "search: optuna",
+        "samples: 4",
+        "parallel: 1",
+    )
+    (home := tmp_path / "home").mkdir()
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "TUNE_"))}
+    variables |= {"HOME": str(home), "PYTHONPATH": str(TESTS)}
+    command = [Path(sys.executable).with_name("wayside"), "sweep", "s.yaml", "--out", OUT]
+    process = psutil.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    kill_between_two_checkpoints(process)
+    output, errors = process.communicate(timeout=60)
+    assert errors == ""
+    assert [line for line in output.splitlines() if not line.startswith(("Running", "Starting", "Tr"))] == []
+    assert not list(home.iterdir())
+    before, weights = stored_progress(), newest_weights(OUT / "trials/001")
+
+    assert main(["sweep", "s.yaml", "--out", str(OUT), "--resume"]) == 0
+    output, errors = capfd.readouterr()
+    assert errors == ""
+    assert "Trial 001" not in output
+    assert newest_weights(OUT / "trials/001") == weights
+    after = stored_progress()
+    for name, progress in before.items():
+        assert after[name]["values"] == progress["values"]
+        assert after[name]["rounds"][: len(progress["rounds"])] == progress["rounds"]
+    assert len({entry["values"][RATE] for entry in ranking() if entry["status"] == "finished"}) == 4
+    for name, progress in after.items():
+        steps = [step for step, _ in curves(OUT / "trials" / name)["learning/entropy"]]
+        assert steps == sorted(set(steps))
+        assert steps[-1] == progress["decisions"]
+        # The algorithm's own count would fall behind the folder's if a trial had started afresh.
+        newest = max((OUT / "trials" / name / "checkpoints").iterdir())
+        assert read_state(newest)["decisions"] == progress["decisions"]
+        assert progress["training_seconds"] >= 1.8
+    assert not [file for file in OUT.rglob("*") if file.suffix == ".pkl"]
+
+
+def test_a_trial_that_the_cluster_cannot_hold_is_an_error(sweep_file, ray_running):
+    sweep = Sweep(sweep_file("space: {resources.runners: {grid: [0, 3]}}"))
+    with pytest.raises(InputError, match=r"a trial needs 4 CPUs .* the Ray cluster has 3"):
+        run_sweep(sweep, OUT)
+    assert is_unused(locate(OUT))
