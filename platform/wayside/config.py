@@ -212,9 +212,9 @@ def build_experiment(name: str, document: Document, opener: Callable[..., list[S
     with document.checking(domain.options, ("options",)):
         options = domain.options.model_validate(config.options)
         spec = domain.spec(options)
-    for index, name in enumerate(config.validation.baselines or []):
-        if name not in domain.baselines:
-            cause = f"{domain.name} has no baseline {name!r}; it has {', '.join(domain.baselines)}"
+    for index, rule in enumerate(config.validation.baselines or []):
+        if rule not in domain.baselines:
+            cause = f"{domain.name} has no baseline {rule!r}; it has {', '.join(domain.baselines)}"
             raise document.error(("validation", "baselines", index), cause)
 
     def open_entries(entries: list[Any], key: Key) -> list[Source]:
