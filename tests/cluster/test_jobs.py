@@ -1,7 +1,10 @@
 """Jobs on a head and two more nodes."""
 
+import re
+import signal
 import sys
 
+import psutil
 import pytest
 import yaml
 
@@ -98,6 +101,17 @@ def test_a_job_that_asks_for_too_much_says_so_and_its_status_comes_back(cluster,
     status, output = submit(cluster, project, "resources.runners=3")
     assert status == 2
     assert output.splitlines()[-1] == "wayside: resources: 3 runners need a CPU each, and the Ray cluster has 2"
+
+
+def test_a_job_goes_on_after_ctrl_c_and_the_printed_command_stops_it(cluster, project):
+    command = ["wayside", "submit", "configs/toy.yaml", "resources.runners=0", "stop.decisions=1e9"]
+    follower = cluster.spawn(*command, "--address", DASHBOARD, cwd=project)
+    wait_until(lambda: "Running entrypoint" in follower.output() or follower.poll() is not None, "the job to start")
+    psutil.Process(follower.pid).children()[0].send_signal(signal.SIGINT)
+    assert follower.wait(PATIENCE) == 130, follower.output()
+    status, output = cluster.run(*re.findall("`(ray job stop .*)`", follower.output())[0].split())
+    assert status == 0
+    assert "was stopped" in output
 
 
 @pytest.mark.parametrize(
