@@ -149,7 +149,7 @@ def kill_between_two_checkpoints(process):
                     member.kill()
 
 
-def test_a_killed_optuna_sweep_resumes_with_its_work_and_equal_training_time(sweep_file, ray_running, tmp_path, capfd):
+def test_a_killed_optuna_sweep_resumes_where_it_was(sweep_file, ray_running, tmp_path, capfd):
     sweep_file(
         "set: {stop: {minutes: 0.03}}",
         f"space: {{{RATE}: {{log_uniform: [1e-4, 1e-2]}}}}",

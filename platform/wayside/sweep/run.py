@@ -42,6 +42,9 @@ def run_sweep(sweep: Sweep, out: str | Path | None = None, resume: bool = False)
             except BaseException:
                 if any(trial.progress.decisions for trial in folder.trials):
                     display.note(f"Stopped. To go on, add: --out {folder.place} --resume")
+                # Ray gives a SystemExit that passes through it the status 1. This raises the signal's own again.
+                with interrupts.held():
+                    pass
                 raise
         report(folder, baselines)
     return folder.place

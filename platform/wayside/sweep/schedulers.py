@@ -11,7 +11,7 @@ from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 
 from wayside.sweep.checks import checked_experiment
 from wayside.sweep.folder import SweepFolder
-from wayside.sweep.parcel import HANDOVER, ROUND, SCORE, Handover
+from wayside.sweep.parcel import HANDOVER, PARCELS, ROUND, SCORE, Handover
 from wayside_envs.errors import InputError
 
 MUTATION_ATTEMPTS = 10
@@ -36,12 +36,22 @@ class Population(PopulationBasedTraining):
 
     def __init__(self, folder: SweepFolder, slots: int, receive: Callable[[Trial, dict[str, Any]], None]) -> None:
         super().__init__(
-            ROUND, SCORE, "max", perturbation_interval=1, custom_explore_fn=self._explore, log_config=False, synch=True
+            ROUND,
+            SCORE,
+            "max",
+            perturbation_interval=1,
+            # After a resume, some trials are a round ahead. All meet again at the end of their next one.
+            burn_in_period=max(len(trial.progress.rounds) for trial in folder.trials) + 1,
+            custom_explore_fn=self._explore,
+            log_config=False,
+            synch=True,
         )
         self._folder, self._slots, self._receive = folder, slots, receive
         self._rng = np.random.default_rng([folder.sweep.config.search_seed, 1])
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        if result[PARCELS][0].score is None:
+            return self.CONTINUE
         # Tune calls this before its callbacks, and the trial may be copied or replaced right here.
         self._receive(trial, result)
         return super().on_trial_result(tune_controller, trial, result)
