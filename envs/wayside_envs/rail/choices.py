@@ -3,12 +3,14 @@
 import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
+from wayside_envs.rail.adopting import adopt_draft
 from wayside_envs.rail.distances import CELL_COST
-from wayside_envs.rail.drafting import FORCING, POLITE, PUSHING, adopt_draft, draft_route
+from wayside_envs.rail.drafting import FORCING, POLITE, PUSHING, draft_route, goal_from
+from wayside_envs.rail.effects import weigh_draft
 from wayside_envs.rail.interlocking import at_exit, first_in_line, must_halt, time_through
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.observation import describe_draft
-from wayside_envs.rail.routing import MISSED_STOP, best_goal, entry_cost
+from wayside_envs.rail.routing import MISSED_STOP, entry_cost
 from wayside_envs.rail.scene import DIVERT, DIVERT_AND_PUSH, GO, KEEP, NONE, PAST, PUSH, SKIP_STOP, TICK, Scene
 from wayside_envs.rail.state import BROKEN_OFF_MAP, NOBODY, READY
 
@@ -22,14 +24,18 @@ PATIENCE, MOST_PATIENCE = 3, 16
 
 
 @inline
+def may_depart(train: Record, now: int) -> bool:
+    return train.state == READY or (train.state == BROKEN_OFF_MAP and now + 1 >= train.departure)
+
+
+@inline
 def is_due(scene: Scene, index: int) -> bool:
     """Whether a train could enter, has just come to a platform, or is about to meet a switch or a red signal."""
     train, journey, now = scene.railway.trains[index], scene.journeys[index], scene.railway.episode[0].step
     if train.down > 0 or now < journey.ask_at:
         return False
     if journey.at == NONE:
-        may_depart = train.state == READY or (train.state == BROKEN_OFF_MAP and now + 1 >= train.departure)
-        return may_depart and scene.railway.holder[scene.railway.nodes[train.start].resource] == NOBODY
+        return may_depart(train, now) and scene.railway.holder[scene.railway.nodes[train.start].resource] == NOBODY
     here = scene.visits[journey.at]
     if must_halt(here, journey):
         return True
@@ -52,27 +58,33 @@ def offer(scene: Scene, index: int, mask: np.ndarray, observation: np.ndarray) -
     waited = now - train.departure if journey.at == NONE else journey.waited
     journey.ask_at = now + min(PATIENCE + max(waited, 0) // 8, MOST_PATIENCE)
 
-    has_choice = False
+    has_choice, journey.found_pushing = False, 0
     at_switch = journey.at != NONE and scene.railway.nodes[train.node].exits[1] != NOWHERE
     for action in (PUSH, DIVERT_AND_PUSH, SKIP_STOP):
-        if action != PUSH and not at_switch:
-            break
-        last = _draft(scene, index, action)
-        if last == NONE:
-            continue
-        has_choice = mask[action] = True
-        holds_up = describe_draft(scene, index, last, action, observation)
-        if action == SKIP_STOP:
-            continue
-        polite = action - 1
-        if holds_up:
-            last = _draft(scene, index, polite)
-        else:
-            mask[action] = False  # pushing would come to the same
-        if last != NONE:
-            mask[polite] = True
-            describe_draft(scene, index, last, polite, observation)
+        if action == PUSH or at_switch:
+            has_choice |= _offer_with_twin(scene, index, action, mask, observation)
     return has_choice
+
+
+@inline
+def _offer_with_twin(scene: Scene, index: int, action: int, mask: np.ndarray, observation: np.ndarray) -> bool:
+    """A pushing action that holds nobody up is offered as its polite twin. One that does is offered beside it."""
+    last = _draft(scene, index, action)
+    if last == NONE:
+        return False
+    effects, polite = weigh_draft(scene, index, last), action - 1
+    if action == SKIP_STOP or effects.longest_hold > POLITE:
+        mask[action] = True
+        describe_draft(effects, action, observation)
+        last = NONE if action == SKIP_STOP else _draft(scene, index, polite)
+        if last == NONE:
+            return True
+        effects = weigh_draft(scene, index, last)
+    else:
+        scene.journeys[index].found_pushing |= 1 << polite
+    mask[polite] = True
+    describe_draft(effects, polite, observation)
+    return True
 
 
 @kernel
@@ -82,7 +94,7 @@ def choose(scene: Scene, index: int, action: int) -> None:
     if journey.at != NONE and must_halt(scene.visits[journey.at], journey):
         _cancel_halt(scene, scene.railway.trains[index], journey)
         return
-    last = _draft(scene, index, action)
+    last = _draft(scene, index, action + (journey.found_pushing >> action & 1))
     if last != NONE:
         adopt_draft(scene, index, last)
 
@@ -154,6 +166,4 @@ def _goes_sooner(scene: Scene, index: int, contested: int, last: int) -> bool:
 
 @inline
 def _cost_by(scene: Scene, train: Record, node: int, stop: int) -> int:
-    railway = scene.railway
-    rest = best_goal(railway.stops, railway.platforms, scene.costs_to, scene.onward, train, stop, node)[2]
-    return entry_cost(railway.nodes[node]) + rest
+    return entry_cost(scene.railway.nodes[node]) + goal_from(scene, train, stop, node)[2]

@@ -1,14 +1,17 @@
 """Trying a new route or a new place in the queues for one train, with all other plans as they are.
 
 A draft follows the cheapest route and takes, in each block, the first gap between other trains that the rules of the
-interlocking allow. Where it cannot wait long enough for a gap, it takes a later one in the block before. It ends at the
-target, or as soon as it is back in the train's present plan.
+interlocking allow. Where it cannot wait long enough for a gap, it backs up: to the other exit of a switch, which is how
+opposing trains come to meet in a station, or else to a later gap in the block before. It ends at the target, or as
+soon as it is back in the train's present plan.
 """
 
 import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
-from wayside_envs.rail.interlocking import enqueue, leave_time, time_through, time_to_leave, withdraw
+from wayside_envs.rail.distances import CELL_COST
+from wayside_envs.rail.interlocking import leave_time, time_through, time_to_leave
+from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.routing import best_goal, exit_towards
 from wayside_envs.rail.scene import NONE, PAST, TICK, Scene
 from wayside_envs.rail.state import has_platform
@@ -16,7 +19,9 @@ from wayside_envs.rail.state import has_platform
 POLITE, PUSHING, FORCING = 2 * TICK, 40 * TICK, -PAST
 """By how much a draft may hold up the train behind it. Forcing knows no limit but safety."""
 PUSH_REACH = 12
-"""More than this many cells beyond the contested place, even a pushing train passes only those that it gets to first."""
+"""More than this many cells beyond the contested place, even a pushing train passes only those that come later."""
+SIDESTEPS, LONGEST_SIDESTEP = 6, 40 * CELL_COST
+"""How often a draft may try the other exit of a switch, and what that may add to its routing cost."""
 
 
 @kernel
@@ -32,7 +37,7 @@ def draft_route(scene: Scene, index: int, first_exit: int, stop: int, tolerance:
         return NONE
     if _is_at_target(scene, train, draft[0].node):
         return 0
-    place, built = 1, 0
+    place, built, sidesteps = 1, 0, SIDESTEPS
     while True:
         before, step = draft[place - 1], draft[place]
         if place > built:
@@ -43,8 +48,13 @@ def draft_route(scene: Scene, index: int, first_exit: int, stop: int, tolerance:
         ready = before.time if place == 1 else time_through(before.time, journey.pace, before.halt_until)
         _find_gap(scene, index, place, ready, tolerance, place <= contested + PUSH_REACH or tolerance == FORCING)
         if before.behind != NONE and step.earliest >= visits[before.behind].enter:
+            if sidesteps and (place > 1 or journey.at == NONE) and _sidestep(scene, index, place):
+                built, sidesteps = place, sidesteps - 1
+                continue
             if place == 1:
                 return NONE
+            if step.sidestep:  # it did not help, so the cheapest way is built again
+                built = place - 1
             _next_gap(visits, before, index, journey.at)
             place -= 1
         elif _is_at_target(scene, train, step.node):
@@ -67,22 +77,19 @@ def _begin(scene: Scene, index: int, first_exit: int, stop: int) -> bool:
     if journey.at == NONE:
         if start.behind != NONE and scene.visits[start.behind].enter == PAST:
             return False
-        _aim(scene, train, start, stop, start.node)
+        start.stop, start.goal, _ = goal_from(scene, train, stop, start.node)
         _serve_stops(scene, train, start)
         start.time = time_through((episode.step + 1) * TICK, journey.pace, start.halt_until)
     else:
-        _aim(scene, train, start, stop, first_exit)
+        start.stop, start.goal, _ = goal_from(scene, train, stop, first_exit)
         start.halt_until = scene.visits[journey.at].halt_until
         start.time = time_to_leave(train, journey, scene.visits[journey.at], episode)
     return start.goal != NONE
 
 
 @inline
-def _aim(scene: Scene, train: Record, step: Record, stop: int, node: int) -> None:
-    railway = scene.railway
-    step.stop, step.goal, _ = best_goal(
-        railway.stops, railway.platforms, scene.costs_to, scene.onward, train, stop, node
-    )
+def goal_from(scene: Scene, train: Record, stop: int, node: int) -> tuple[int, int, int]:
+    return best_goal(scene.railway.stops, scene.railway.platforms, scene.costs_to, scene.onward, train, stop, node)
 
 
 @inline
@@ -92,7 +99,7 @@ def _serve_stops(scene: Scene, train: Record, step: Record) -> None:
     while train.origin + step.stop < train.target and railway.platforms[step.goal].node == step.node:
         departure = min(railway.stops[train.origin + step.stop].earliest_departure, railway.episode[0].max_steps)
         step.halt_until = max(step.halt_until, departure, 0)
-        _aim(scene, train, step, step.stop + 1, step.node)
+        step.stop, step.goal, _ = goal_from(scene, train, step.stop + 1, step.node)
 
 
 @inline
@@ -110,8 +117,31 @@ def _extend(scene: Scene, index: int, place: int, first_exit: int) -> None:
         step.node = first_exit
     else:
         step.node = exit_towards(railway.nodes, scene.costs_to, railway.platforms[before.goal].row, before.node)
-    step.block, step.stop, step.goal = railway.nodes[step.node].block, before.stop, before.goal
-    _serve_stops(scene, railway.trains[index], step)
+    step.stop, step.goal, step.sidestep = before.stop, before.goal, False
+    _arrive(scene, index, step)
+
+
+@inline
+def _sidestep(scene: Scene, index: int, place: int) -> bool:
+    """Take the other exit into this place, if there is one that leads on at little more cost."""
+    railway, before, step = scene.railway, scene.draft[place - 1], scene.draft[place]
+    train, exits = railway.trains[index], railway.nodes[before.node].exits
+    if step.sidestep or exits[1] == NOWHERE:
+        return False
+    other = exits[0] + exits[1] - step.node
+    cheapest = scene.costs_to[railway.platforms[before.goal].row, before.node] + scene.onward[before.goal]
+    stop, goal, cost = goal_from(scene, train, before.stop, other)
+    if stop != before.stop or cost > cheapest + LONGEST_SIDESTEP:
+        return False
+    step.node, step.stop, step.goal, step.sidestep = other, stop, goal, True
+    _arrive(scene, index, step)
+    return True
+
+
+@inline
+def _arrive(scene: Scene, index: int, step: Record) -> None:
+    step.block = scene.railway.nodes[step.node].block
+    _serve_stops(scene, scene.railway.trains[index], step)
     _first_gap(scene.visits, scene.first_visit, step, index, scene.journeys[index].at)
 
 
@@ -157,58 +187,3 @@ def _pass_own_visits(visits: np.ndarray, step: Record, index: int, at: int) -> N
         if step.behind < at and (own.node, own.stop, own.halt_until) == (step.node, step.stop, step.halt_until):
             step.rejoins = step.behind
         step.behind = own.behind
-
-
-@kernel
-def adopt_draft(scene: Scene, index: int, last: int) -> None:
-    """Make the draft the train's plan."""
-    draft, visits, journey = scene.draft, scene.visits, scene.journeys[index]
-    train = scene.railway.trains[index]
-    first_open_stop = 1 if journey.at == NONE else visits[journey.at].stop
-    end = _make_room(scene, journey, draft[last].rejoins)
-    time = _latest_leave(visits, draft[last]) if draft[last].rejoins == NONE else leave_time(visits, end)
-    for place in range(last, -1, -1):
-        step, visit = draft[place], visits[end + last - place]
-        time = min(time, step.time, _latest_leave(visits, draft[place - 1])) if place else PAST
-        visit.enter = time
-        if place < last or step.rejoins == NONE:
-            visit.node, visit.block, visit.halt_until = step.node, step.block, step.halt_until
-            visit.train, visit.stop, visit.released = index, step.stop, False
-            enqueue(visits, scene.first_visit, end + last - place, step.ahead)
-    visits[journey.berth].enter, visits[journey.berth].released = visits[journey.berth + 1].enter, False
-    journey.at = end + last
-    _note_calls(scene, train, journey.at, first_open_stop, last)
-    scene.control[0].stale = True
-
-
-@inline
-def _latest_leave(visits: np.ndarray, step: Record) -> int:
-    """A train that pushes is planned as if it ran faster than it can, until the times are next updated."""
-    return -PAST if step.behind == NONE else visits[step.behind].enter - 1
-
-
-@inline
-def _make_room(scene: Scene, journey: Record, rejoins: int) -> int:
-    """Clear the part of the plan that the draft replaces, and say where the draft's last place goes."""
-    if journey.at == NONE:
-        scene.control[0].spare_berths -= 1
-        journey.berth = journey.at = scene.berths[scene.control[0].spare_berths]
-    withdraw(scene.visits, scene.first_visit, journey.at, journey.berth if rejoins == NONE else rejoins)
-    return journey.berth + 1 if rejoins == NONE else rejoins
-
-
-@inline
-def _note_calls(scene: Scene, train: Record, at: int, stop: int, last: int) -> None:
-    railway = scene.railway
-    for place in range(last + 1):
-        step = scene.draft[place]
-        while stop < step.stop:
-            number = train.origin + stop
-            served = step.halt_until != NONE and has_platform(
-                railway.stops, railway.platforms, number, number, step.node
-            )
-            scene.calls[number].visit = at - place if served else NONE
-            stop += 1
-    if scene.draft[last].rejoins == NONE:
-        for number in range(train.origin + stop, train.target):
-            scene.calls[number].visit = NONE

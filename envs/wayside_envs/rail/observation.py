@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
-from wayside_envs.rail.drafting import POLITE, delay_behind
+from wayside_envs.rail.effects import Effects, heads_for, passing_cost
 from wayside_envs.rail.interlocking import first_in_line, leave_time, must_halt, time_through, time_to_leave
-from wayside_envs.rail.scene import ACTIONS, NONE, PAST, TICK, Scene
+from wayside_envs.rail.scene import ACTIONS, NONE, PAST, SKIP_STOP, TICK, Scene
 from wayside_envs.rail.state import BROKEN, READY
 
 TRAIN_FEATURES = (
@@ -37,19 +37,7 @@ LINE_FEATURES = (
     "train_slower",
     "train_wait",
 )
-DRAFT_FEATURES = (
-    "allowed",
-    "time_lost",
-    "wait_here",
-    "wait",
-    "holds_up",
-    "harm",
-    "detour",
-    "stops_lost",
-    "length",
-    "more_opposing",
-    "more_wrong_side",
-)
+DRAFT_FEATURES = ("allowed", *Effects._fields[:-1])
 FEATURES = (
     *TRAIN_FEATURES,
     *LINE_FEATURES,
@@ -62,7 +50,6 @@ SIGHT = 24
 """Cells of the route ahead that a train looks along."""
 BRIEF, SHORT, LONG = 5.0, 10.0, 50.0
 """Spans, in steps, that `squash` maps to a half."""
-ONE_STOP = 1 / 3
 
 
 @inline
@@ -77,7 +64,7 @@ def unsquash(squashed: np.ndarray, half: float) -> np.ndarray:
 
 @kernel
 def describe_train(scene: Scene, index: int, out: np.ndarray) -> None:
-    """Needs the arrival times that `take_reward` leaves in `calls`."""
+    """Needs the arrival times that `foresee` leaves in `calls`."""
     train, journey, episode = scene.railway.trains[index], scene.journeys[index], scene.railway.episode[0]
     stops, arrival, on_map = scene.railway.stops, scene.calls[train.target].arrival, journey.at != NONE
     at_platform = on_map and must_halt(scene.visits[journey.at], journey)
@@ -94,6 +81,8 @@ def describe_train(scene: Scene, index: int, out: np.ndarray) -> None:
     out[9] = squash(journey.waited if on_map else episode.step - train.departure, SHORT)
     out[10] = squash(journey.holding_up, 1.0)
     out[12] = journey.urgency / 2
+    if at_platform:
+        out[DRAFTS + (SKIP_STOP - 1) * DRAFT_SIZE + 1] = squash(passing_cost(scene, train, stop, train.entered), BRIEF)
     if on_map:
         out[11] = squash(scene.visits[journey.berth].enter / TICK - arrival, SHORT)
         _describe_line(scene, index, out)
@@ -110,7 +99,7 @@ def _describe_line(scene: Scene, index: int, out: np.ndarray) -> None:
     for visit in range(journey.at - 1, horizon - 1, -1):
         first = scene.first_visit[visits[visit].block]
         if visits[first].train != index:
-            is_opposing = _heads_for(scene, first, visits[visit + 1].block)
+            is_opposing = heads_for(scene, first, visits[visit + 1].block)
             opposing += is_opposing
             if visits[first].enter == PAST and out[LINE + 5] == 0:
                 out[LINE + 5] = 1 - (journey.at - visit - 1) / SIGHT
@@ -131,74 +120,20 @@ def _describe_train_ahead(scene: Scene, journey: Record, visit: int, out: np.nda
 
 
 @inline
-def _heads_for(scene: Scene, visit: int, block: int) -> bool:
-    goes_on = visit - 1 > scene.journeys[scene.visits[visit].train].berth
-    return goes_on and scene.visits[visit - 1].block == block
-
-
-@kernel
-def describe_draft(scene: Scene, index: int, last: int, action: int, out: np.ndarray) -> bool:
-    """Compare the draft with the train's plan, or with an empty railway. Returns whether it holds another train up."""
-    draft, journey = scene.draft, scene.journeys[index]
-    wait, stops, opposing, wrong_side = 0, 0, 0, 0
-    for place in range(1, last + 1):
-        before, step = draft[place - 1], draft[place]
-        wait += step.time - (before.time if place == 1 else time_through(before.time, journey.pace, before.halt_until))
-        stops += step.halt_until != NONE
-        opposing += step.behind != NONE and _heads_for(scene, step.behind, before.block)
-        wrong_side += scene.railway.nodes[step.node].wrong_side
-    if journey.at == NONE:
-        train = scene.railway.trains[index]
-        time_lost, detour, planned = wait, 0, (train.target - train.origin - 1, 0, 0)
-    else:
-        end = journey.berth + 1 if draft[last].rejoins == NONE else draft[last].rejoins
-        time_lost, detour = draft[last].time - scene.visits[end].enter, last - (journey.at - end)
-        planned = _count_along_plan(scene, index, end)
-    longest, held_up, harm = _delays_behind(scene, journey, last)
+def describe_draft(effects: Effects, action: int, out: np.ndarray) -> None:
     first = DRAFTS + (action - 1) * DRAFT_SIZE
     out[first] = 1
-    out[first + 1] = squash(time_lost / TICK, BRIEF)
-    out[first + 2] = squash((draft[min(last, 1)].time - draft[0].time) / TICK, BRIEF)
-    out[first + 3] = squash(wait / TICK, SHORT)
-    out[first + 4] = squash(held_up / TICK, BRIEF)
-    out[first + 5] = squash(harm / TICK, BRIEF)
-    out[first + 6] = squash(detour, BRIEF)
-    out[first + 7] = squash(planned[0] - stops, ONE_STOP)
-    out[first + 8] = squash(last, SHORT)
-    out[first + 9] = squash(opposing - planned[1], BRIEF)
-    out[first + 10] = squash(wrong_side - planned[2], BRIEF)
-    return longest > POLITE
-
-
-@inline
-def _count_along_plan(scene: Scene, index: int, end: int) -> tuple[int, int, int]:
-    """Stops, cells that an opposing train wants next, and cells on the wrong side, up to this visit."""
-    stops, opposing, wrong_side = 0, 0, 0
-    for visit in range(scene.journeys[index].at - 1, end - 1, -1):
-        here = scene.visits[visit]
-        stops += here.halt_until != NONE
-        opposing += here.behind != NONE and _heads_for(scene, here.behind, scene.visits[visit + 1].block)
-        wrong_side += scene.railway.nodes[here.node].wrong_side
-    return stops, opposing, wrong_side
-
-
-@inline
-def _delays_behind(scene: Scene, journey: Record, last: int) -> tuple[int, int, float]:
-    """By how much the draft holds up the trains right behind it: the most, the sum, and the sum by their urgency."""
-    longest, total, harm, train, counted = 0, 0, 0.0, NONE, 0
-    for place in range(1, last + 1):
-        step = scene.draft[place]
-        if step.behind == NONE:
-            continue
-        follower = scene.visits[step.behind]
-        delay = delay_behind(step, follower, journey.pace)
-        if delay > 0 and follower.train != train:
-            train, counted = follower.train, 0
-        if delay > counted:
-            total += delay - counted
-            harm += (delay - counted) * (scene.journeys[train].urgency + scene.journeys[train].holding_up)
-            longest, counted = max(longest, delay), delay
-    return longest, total, harm
+    out[first + 1] = squash(effects.cost, BRIEF)
+    out[first + 2] = squash(effects.time_lost, BRIEF)
+    out[first + 3] = squash(effects.wait_here, BRIEF)
+    out[first + 4] = squash(effects.wait, SHORT)
+    out[first + 5] = squash(effects.harm, BRIEF)
+    out[first + 6] = squash(effects.relief, BRIEF)
+    out[first + 7] = squash(effects.detour, BRIEF)
+    out[first + 8] = squash(effects.stops_lost, 1 / 3)
+    out[first + 9] = squash(effects.length, SHORT)
+    out[first + 10] = squash(effects.more_opposing, BRIEF)
+    out[first + 11] = squash(effects.more_wrong_side, BRIEF)
 
 
 @kernel

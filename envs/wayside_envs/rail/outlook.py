@@ -14,9 +14,9 @@ SAFE_SLACK = 40
 
 @kernel
 def take_reward(scene: Scene, index: int, is_last: bool, blame_weight: float) -> float:
-    """The change in a train's outlook since its last row. Also updates its urgency and its arrival times in `calls`."""
+    """The change in a train's outlook since its last row, less its blame. Its own breakdowns are excused."""
     train, journey = scene.railway.trains[index], scene.journeys[index]
-    outlook = _final_penalty(scene, train) if is_last else _foreseen_penalty(scene, train, journey)
+    outlook = _final_penalty(scene, train) if is_last else journey.foreseen
     outlook -= TIME_COST * scene.calls[train.target].arrival
     gain = outlook - journey.outlook - blame_weight * journey.blame + journey.excused if journey.asked else 0.0
     journey.outlook, journey.blame, journey.excused, journey.asked = outlook, 0.0, 0.0, True
@@ -33,8 +33,10 @@ def _final_penalty(scene: Scene, train: Record) -> float:
     return max(total, -episode.max_steps)
 
 
-@inline
-def _foreseen_penalty(scene: Scene, train: Record, journey: Record) -> float:
+@kernel
+def foresee(scene: Scene, index: int) -> None:
+    """Set a train's arrival times in `calls`, its penalty and its urgency, as if nothing more held it up."""
+    train, journey = scene.railway.trains[index], scene.journeys[index]
     if journey.at == NONE:
         _foresee_from_origin(scene, train)
     else:
@@ -51,7 +53,7 @@ def _foreseen_penalty(scene: Scene, train: Record, journey: Record) -> float:
         total -= weight * max(lateness, 0)
         if call.arrival > episode.step:
             journey.urgency += weight * min(max(1 + lateness / SAFE_SLACK, 0), 1)
-    return max(total, -episode.max_steps)
+    journey.foreseen = max(total, -episode.max_steps)
 
 
 @inline

@@ -36,11 +36,13 @@ JOURNEY = np.dtype(
         ("last_row", np.int32),  # the step of its last row
         ("cursor", np.int32),  # how far `update_times` has come
         ("halted", np.bool_),  # it has stood still during its current visit
+        ("found_pushing", np.int8),  # a bit for each polite action on offer whose draft was made as its pushing twin
         ("asked", np.bool_),  # it has had a row
-        ("urgency", np.float32),  # what one more step of delay would cost it, as of its last row
+        ("urgency", np.float32),  # what one more step of delay would cost it
         ("blame", np.float32),  # what waiting for it has cost others since its last row
         ("excused", np.float32),  # what its own malfunctions have cost it since then
-        ("outlook", np.float64),  # its penalty if nothing more held it up, at its last row
+        ("foreseen", np.float64),  # its penalty if nothing more held it up
+        ("outlook", np.float64),  # the same with the price of its time, at its last row
     ],
     align=True,
 )
@@ -76,6 +78,7 @@ DRAFT = np.dtype(
         ("behind", np.int32),
         ("rejoins", np.int32),  # the visit of the present route that this one would be, or NONE
         ("stop", np.int16),
+        ("sidestep", np.bool_),  # it is not on the cheapest way on from the place before
     ],
     align=True,
 )

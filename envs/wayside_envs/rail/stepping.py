@@ -12,7 +12,7 @@ from wayside_envs.rail.dynamics import step
 from wayside_envs.rail.interlocking import at_exit, first_in_line, flatland_action, follow_step, update_times
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.observation import describe_train, summarize_scene
-from wayside_envs.rail.outlook import take_reward
+from wayside_envs.rail.outlook import foresee, take_reward
 from wayside_envs.rail.scene import KEEP, NONE, Scene
 from wayside_envs.rail.state import BROKEN, DONE
 
@@ -89,6 +89,7 @@ def _run_to_next_choice(scene: Scene, table: Table, rows: int, blame_weight: flo
             index = railway.active[place]
             if is_due(scene, index):
                 _refresh_forecast(scene)
+                foresee(scene, index)
                 if offer(scene, index, table.mask[rows], table.observation[rows]):
                     _write_row(scene, index, table, rows, CHOOSING, blame_weight)
                     describe_train(scene, index, table.observation[rows])
@@ -131,7 +132,7 @@ def _note_waiting(scene: Scene, index: int) -> None:
 
 @inline
 def _pass_on_blame(trains: np.ndarray, journeys: np.ndarray, index: int) -> None:
-    """Half of what a wait costs goes to the train in the way, and half to the first of the chain, unless it is broken."""
+    """Half of a wait's cost goes to the train in the way and half to the head of the chain, unless it is broken."""
     ahead, urgency = journeys[index].waits_for, journeys[index].urgency
     if ahead == NONE:
         return

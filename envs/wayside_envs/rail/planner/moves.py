@@ -3,7 +3,7 @@
 import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
-from wayside_envs.rail.drafting import adopt_draft
+from wayside_envs.rail.adopting import adopt_draft
 from wayside_envs.rail.interlocking import time_to_leave, update_times
 from wayside_envs.rail.planner.desk import NOTABLE_LOSS, Desk, track_cost
 from wayside_envs.rail.planner.itinerary import aim, planned_cost

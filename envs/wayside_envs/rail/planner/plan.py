@@ -7,10 +7,10 @@ change its route like any other. The real scene is given the plan without them.
 import numpy as np
 
 from wayside_envs.compiled import Record, entry, inline, kernel
+from wayside_envs.rail.choices import may_depart
 from wayside_envs.rail.interlocking import enqueue, leave_time, withdraw
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.scene import NONE, PAST, TICK, Scene
-from wayside_envs.rail.state import BROKEN_OFF_MAP, READY
 
 
 def plan_for(scene: Scene) -> Scene:
@@ -124,7 +124,7 @@ def publish(plan: Scene, scene: Scene) -> None:
         scene.berths[place] = plan.berths[place]
     for index in range(len(journeys)):
         train, journey, real = scene.railway.trains[index], journeys[index], scene.journeys[index]
-        if in_siding(visits, journey) and _can_enter(train, now):
+        if in_siding(visits, journey) and train.down == 0 and may_depart(train, now):
             _enter_if_first(visits, plan.first_visit, journey)
         if in_siding(visits, journey):
             real.ask_at = leave_time(visits, journey.at) // TICK - 1  # so that the planner is called in time
@@ -142,11 +142,6 @@ def publish(plan: Scene, scene: Scene) -> None:
         while visit != NONE:
             scene.visits[visit].behind = _first_on_map(visits, journeys, visits[visit].behind)
             visit = scene.visits[visit].behind
-
-
-@inline
-def _can_enter(train: Record, now: int) -> bool:
-    return train.down == 0 and (train.state == READY or (train.state == BROKEN_OFF_MAP and now + 1 >= train.departure))
 
 
 @inline
