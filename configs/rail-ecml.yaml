@@ -1,6 +1,6 @@
 # From one train to hundreds on the ECML 2026 map, with fresh timetables. The recipe of rail/pretrained.
 domain: rail
-stop: {decisions: 100e6}
+stop: {decisions: 64e6}
 
 generator:
   map: ???
@@ -20,6 +20,8 @@ learning:
   final_learning_rate: 2e-5
   entropy: 0.005
   final_entropy: 0.0005
+
+resources: {scenes: 64, agents: 12_000}
 
 curriculum:
   rehearsal: 0.4
@@ -48,5 +50,5 @@ validation:
     - {trains: 150, period: [110, 170], scene: [scene_2, scene_3, scene_4]}
     - {trains: 300, period: [130, 200]}
   episodes: 24
-  every: 10e6
+  every: 8e6
   baselines: [shortest-path, greedy]

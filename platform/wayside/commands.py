@@ -85,8 +85,8 @@ def run_export(arguments: Namespace) -> None:
     domain, folder = load_player(arguments.policy).domain, arguments.folder.expanduser()
     if domain.exporter is None:
         raise InputError(f"{arguments.policy}: the domain {domain.name} has no format to export to")
-    is_baseline = arguments.policy in [f"{domain.name}/{name}" for name in domain.baselines]
-    stored = None if is_baseline else find_export(Path(arguments.policy).expanduser())
+    is_named = arguments.policy in [f"{domain.name}/{name}" for name in (*domain.baselines, *domain.pretrained)]
+    stored = None if is_named else find_export(Path(arguments.policy).expanduser())
     with _writing(folder):
         if folder.exists():
             raise InputError(f"{folder}: already exists, and export never overwrites anything; name a new folder")
@@ -125,6 +125,7 @@ def run_list(arguments: Namespace) -> None:
         for domain in domains
         for name, rule in domain.baselines.items()
     }
+    policies |= {f"{domain.name}/{name}": "A trained network." for domain in domains for name in domain.pretrained}
     policies |= {str(run): "A run of yours." for run in sorted(Path("runs").glob("*")) if find_export(run)}
     for title, described in {"config": configs, "sweep": sweeps, "scenario": scenarios, "policy": policies}.items():
         print_table([title, ""], described.items(), numbers=False)

@@ -69,9 +69,9 @@ class Learning(Settings):
 class Resources(Settings):
     runners: int = Field(default=2, ge=0, le=4096)
     """Processes that simulate. With 0, the process that learns does."""
-    scenes: int = Field(default=128, ge=1, le=65_536)
+    scenes: int = Field(default=48, ge=1, le=65_536)
     """Episodes that each runner plays side by side."""
-    agents: int = Field(default=16_000, ge=1, le=10_000_000)
+    agents: int = Field(default=6000, ge=1, le=10_000_000)
     """The cap on live agents in each runner, which bounds its memory."""
     learners: int = Field(default=0, ge=0, le=256)
     """Processes that share each minibatch and average their gradients. With 0, the command's own process learns."""

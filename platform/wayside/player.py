@@ -1,4 +1,4 @@
-"""Finding the policy that a user names: a baseline, a run, a checkpoint or an export."""
+"""Finding the policy that a user names: a baseline, a shipped policy, a run, a checkpoint or an export."""
 
 import json
 import re
@@ -30,9 +30,11 @@ def load_player(policy: str | Path, domain_name: str | None = None, assignments:
     if domain and policy in baselines:
         return Player(domain, _options(domain, Document("command line"), assignments), baselines[str(policy)])
 
-    path = Path(policy).expanduser()
+    shipped = {f"{domain.name}/{name}": folder for name, folder in domain.pretrained.items()} if domain else {}
+    path = shipped[str(policy)] if policy in shipped else Path(policy).expanduser()
     if not policy or not path.exists():
-        raise InputError(f"{policy}: no such run, checkpoint, export or baseline{suggest(str(policy), [*baselines])}")
+        hint = suggest(str(policy), [*baselines, *shipped])
+        raise InputError(f"{policy}: no such run, checkpoint, export or baseline{hint}")
     folder = find_export(path)
     if folder is None:
         raise InputError(f"{policy}: holds no policy; a run, a checkpoint or an export has a {DESCRIPTION_FILE}")

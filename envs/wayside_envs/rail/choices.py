@@ -44,7 +44,7 @@ def is_due(scene: Scene, index: int) -> bool:
     return scene.railway.nodes[here.node].exits[1] != NOWHERE or first_in_line(scene, journey).train != index
 
 
-@kernel
+@inline
 def offer(scene: Scene, index: int, mask: np.ndarray, observation: np.ndarray) -> bool:
     """Allow and describe each safe action of a train that is due. Returns whether it has a choice."""
     train, journey, now = scene.railway.trains[index], scene.journeys[index], scene.railway.episode[0].step

@@ -57,6 +57,7 @@ class Rail(Domain):
         "greedy": greedy,
         "planner": planner,
     }
+    pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}
 
     def spec(self, options: Options) -> Spec:
         return SPEC

@@ -8,7 +8,7 @@ soon as it is back in the train's present plan.
 
 import numpy as np
 
-from wayside_envs.compiled import Record, inline, kernel
+from wayside_envs.compiled import Record, inline
 from wayside_envs.rail.distances import CELL_COST
 from wayside_envs.rail.interlocking import leave_time, time_through, time_to_leave
 from wayside_envs.rail.network import NOWHERE
@@ -24,7 +24,7 @@ SIDESTEPS, LONGEST_SIDESTEP = 6, 40 * CELL_COST
 """How often a draft may try the other exit of a switch, and what that may add to its routing cost."""
 
 
-@kernel
+@inline
 def draft_route(scene: Scene, index: int, first_exit: int, stop: int, tolerance: int, contested: int) -> int:
     """Fill `scene.draft` from the train's cell on, and return the last place used, or NONE if there is no safe way.
 

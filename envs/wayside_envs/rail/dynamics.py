@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wayside_envs.compiled import Record, entry, inline, kernel
+from wayside_envs.compiled import Record, entry, inline
 from wayside_envs.rail.malfunctions import draw_malfunctions
 from wayside_envs.rail.network import FORWARD, LEFT, NOWHERE, RIGHT, STOP
 from wayside_envs.rail.reward import close_visit, note_halt, settle_arrival, settle_unfinished
@@ -37,7 +37,7 @@ def play(railway: Railway, actions: np.ndarray) -> None:
         step(railway)
 
 
-@kernel
+@inline
 def step(railway: Railway) -> None:
     """Advance by one step. Each active train's `action` is set."""
     episode, trains = railway.episode[0], railway.trains

@@ -62,7 +62,7 @@ def unsquash(squashed: np.ndarray, half: float) -> np.ndarray:
     return 3 * half * squashed / (2 - np.abs(squashed))
 
 
-@kernel
+@inline
 def describe_train(scene: Scene, index: int, out: np.ndarray) -> None:
     """Needs the arrival times that `foresee` leaves in `calls`."""
     train, journey, episode = scene.railway.trains[index], scene.journeys[index], scene.railway.episode[0]

@@ -33,7 +33,7 @@ def _final_penalty(scene: Scene, train: Record) -> float:
     return max(total, -episode.max_steps)
 
 
-@kernel
+@inline
 def foresee(scene: Scene, index: int) -> None:
     """Set a train's arrival times in `calls`, its penalty and its urgency, as if nothing more held it up."""
     train, journey = scene.railway.trains[index], scene.journeys[index]

@@ -6,16 +6,17 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from wayside_envs.contract import CHOOSING, Episode, Rows, Settings, Simulator, Spec, Supply
+from wayside_envs.contract import Episode, Rows, Settings, Simulator, Spec, Supply
 from wayside_envs.rail.observation import FEATURES, SUMMARY
 from wayside_envs.rail.reward import metrics
 from wayside_envs.rail.routing import survey
 from wayside_envs.rail.scenario import MAX_STEPS, Scenario
-from wayside_envs.rail.scene import ACTIONS, CALL, CONTROL, DRAFT, JOURNEY, KEEP, NONE, VISIT, Scene
+from wayside_envs.rail.scene import ACTIONS, CALL, CONTROL, DRAFT, JOURNEY, NONE, VISIT, Scene
 from wayside_envs.rail.state import Railway
-from wayside_envs.rail.stepping import FORECAST_AGE, Table, advance, replace_scene, scene_list
+from wayside_envs.rail.stepping import FORECAST_AGE, Table, advance, list_choices, replace_scene, scene_list
 
 SPEC = Spec(len(FEATURES), len(SUMMARY), ACTIONS, groups=("train",))
+SHARED_DRAFT = 4096
 DETOUR_ROOM = 256
 """Cells by which a route can grow beyond the longest in the timetable."""
 
@@ -27,7 +28,8 @@ class Options(Settings):
     """The share of what other trains lose by waiting for it that a train pays. It affects learning, not the score."""
 
 
-def start_scene(scenario: Scenario, rewards: str, record: bool = False) -> Scene:
+def start_scene(scenario: Scenario, rewards: str, record: bool, drafts: np.ndarray) -> Scene:
+    """Scenes share `drafts` as scratch space where it is long enough, so that it stays in the processor's cache."""
     railway, count = Railway.start(scenario, rewards), scenario.agent_count
     costs_to, onward = scenario.network.distances.costs, np.zeros(len(scenario.platforms), np.int64)
     journeys, calls = np.zeros(count, JOURNEY), np.zeros(len(scenario.stops), CALL)
@@ -43,7 +45,7 @@ def start_scene(scenario: Scenario, rewards: str, record: bool = False) -> Scene
         visits=np.empty(berth_count * berth_size, VISIT),
         berths=np.arange(berth_count - 1, -1, -1, dtype=np.int32) * np.int32(berth_size),
         first_visit=np.full(scenario.network.resource_count, NONE, np.int32),
-        draft=np.empty(berth_size, DRAFT),
+        draft=drafts[:berth_size] if berth_size <= len(drafts) else np.empty(berth_size, DRAFT),
         pending=np.empty(count, np.int32),
         summary=np.zeros(len(SUMMARY), np.float32),
         log=np.zeros((scenario.max_steps * record, count), np.int8),
@@ -59,6 +61,8 @@ class RailSimulator(Simulator):
         self._running = np.zeros(scenes, np.bool_)
         self._compiled: Any = None
         self._table = Table(*Rows.blank(0, SPEC)[:-1])
+        self._drafts = np.empty(SHARED_DRAFT, DRAFT)
+        self._sizes = np.zeros(scenes, np.int64)
         self._row_count = 0
         self._has_room = True
 
@@ -79,7 +83,7 @@ class RailSimulator(Simulator):
             self._compiled, self._running, choices, self._table, self.options.blame, most_steps
         )
         self.agent_steps += train_steps
-        ended = np.flatnonzero(was_running != self._running).tolist()
+        ended = (was_running != self._running).nonzero()[0].tolist()
         episodes = [Episode(n, self._scenarios[n], metrics(self.scenes[n].railway)) for n in ended]
         self._has_room = bool(ended)
         return Rows._make([*(column[: self._row_count].copy() for column in self._table), episodes])
@@ -92,17 +96,13 @@ class RailSimulator(Simulator):
         np.save(stem.with_name(f"{stem.name}.npy"), self.actions(scene))
 
     def _choices(self, actions: np.ndarray) -> np.ndarray:
-        """Scene, train and action wherever a train changes its plan."""
         table, count = self._table, self._row_count
         if actions.shape != (count,) or (count and actions.dtype.kind not in "iu"):
             raise ValueError(f"expected {count} whole numbers as actions, not {actions.dtype} of shape {actions.shape}")
-        rows = np.flatnonzero((actions != KEEP) & (table.status[:count] == CHOOSING))
-        choices = np.empty((len(rows), 3), np.int64)
-        choices[:, 0], choices[:, 1], choices[:, 2] = table.scene[rows], table.agent[rows], actions[rows]
-        allowed = (table.mask[rows] & (choices[:, 2:] == np.arange(len(ACTIONS)))).any(axis=1)
-        if not allowed.all():
-            scene, train, action = choices[allowed.argmin()]
-            raise ValueError(f"scene {scene}, train {train}: action {action} is not allowed now")
+        choices, bad = list_choices(table.scene, table.agent, table.status, table.mask, actions.astype(np.int64))
+        if bad != NONE:
+            place = f"scene {table.scene[bad]}, train {table.agent[bad]}"
+            raise ValueError(f"{place}: action {actions[bad]} is not allowed now")
         return choices
 
     def _start_scenarios(self) -> None:
@@ -110,11 +110,11 @@ class RailSimulator(Simulator):
             if (scenario := self._supply(number)) is None:
                 continue
             self._scenarios[number] = scenario
-            self.scenes[number] = scene = start_scene(scenario, self.options.rewards, self._record)
+            self.scenes[number] = scene = start_scene(scenario, self.options.rewards, self._record, self._drafts)
             if self._compiled is None:
                 self._compiled = scene_list(scene, len(self._running))
             replace_scene(self._compiled, number, scene)
-            self._running[number] = True
-        trains = sum(len(self.scenes[number].journeys) for number in np.flatnonzero(self._running).tolist())
+            self._running[number], self._sizes[number] = True, scenario.agent_count
+        trains = int(self._sizes[self._running].sum())
         if trains > len(self._table.scene):
             self._table = Table(*Rows.blank(2 * trains, SPEC)[:-1])

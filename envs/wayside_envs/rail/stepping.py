@@ -45,6 +45,21 @@ def replace_scene(scenes: Any, number: int, scene: Scene) -> None:
 
 
 @entry
+def list_choices(
+    scene: np.ndarray, train: np.ndarray, status: np.ndarray, mask: np.ndarray, actions: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Scene, train and action wherever a train changes its plan; and the first row that breaks its mask, or NONE."""
+    choices, count = np.empty((len(actions), 3), np.int64), 0
+    for row, action in enumerate(actions):
+        if status[row] == CHOOSING and action != KEEP:
+            if not (0 <= action < mask.shape[1] and mask[row, action]):
+                return choices, row
+            choices[count, 0], choices[count, 1], choices[count, 2] = scene[row], train[row], action
+            count += 1
+    return choices[:count], NONE
+
+
+@entry
 def advance(
     scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table, blame_weight: float, most_steps: int
 ) -> tuple[int, int]:

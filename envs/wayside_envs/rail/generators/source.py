@@ -117,7 +117,9 @@ class GeneratedSource:
         if timetable.max_steps > MAX_STEPS:
             raise InputError(f"{self.name}: the lines are too long or slow for the limit of {MAX_STEPS} steps")
         delays = Malfunctions(_pick(settings.departure_delay_rate, rng), *DEPARTURE_DELAY, at_stops=True)
-        breakdowns = Malfunctions(_pick(settings.malfunction_rate, rng), *_ends(settings.malfunction_duration))
+        rate, durations = _pick(settings.malfunction_rate, rng), _ends(settings.malfunction_duration)
+        # With a block of its own, the episode's generator need not run through a million draws to make one.
+        breakdowns = Malfunctions(rate, *durations, block_state=RandomState.draw(rng))
         malfunctions = tuple(kind for kind in (delays, breakdowns) if kind.rate > 0)
         return Scenario(self.name, network, *timetable, malfunctions, RandomState.draw(rng))
 
