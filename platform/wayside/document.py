@@ -29,6 +29,10 @@ class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
 
 
+class _Dumper(yaml.SafeDumper):
+    """Also quotes the text that only `_Loader` would take for a number, such as `08` and `1e3`."""
+
+
 _TAG = "tag:yaml.org,2002:"
 for _kind, _pattern in {
     "null": r"~|null|",
@@ -37,8 +41,14 @@ for _kind, _pattern in {
     "float": r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)(e[-+]?\d+)?",
     "merge": r"<<",
 }.items():
-    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(rf"({_pattern})\Z", re.IGNORECASE), None)
+    for _side in (_Loader, _Dumper):
+        _side.add_implicit_resolver(_TAG + _kind, re.compile(rf"({_pattern})\Z", re.IGNORECASE), None)
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))
+
+
+def to_yaml(data: Any) -> str:
+    """Text that `Document` and any other reader of YAML take for the same values."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 class Document:
@@ -89,9 +99,12 @@ class Document:
             assignments = " ".join(f"{_dotted(key)}=..." for key in missing)
             raise self.error(missing[0], f"needs a value from you; add to the command: {assignments}")
 
+    def place(self, key: Key) -> str:
+        """Where the value, or else the nearest one around it, was written."""
+        return next(self._places[key[:end]] for end in range(len(key), -1, -1) if key[:end] in self._places)
+
     def error(self, key: Key, cause: str) -> InputError:
-        place = next(self._places[key[:end]] for end in range(len(key), -1, -1) if key[:end] in self._places)
-        return InputError(": ".join(filter(None, [place, _dotted(key), cause])))
+        return InputError(": ".join(filter(None, [self.place(key), _dotted(key), cause])))
 
     @contextmanager
     def checking(self, model: type[BaseModel], *keys: Key) -> Iterator[None]:

@@ -27,7 +27,7 @@ class EventLog:
         number = int(names[-1].removeprefix(PREFIX)) + 1 if names else 1
         self._stored = folder / f"{PREFIX}{number:06}"
         self._growing = self._stored if folder.local else locate(scratch / "events")
-        self._growing.write(_records([Event(wall_time=time.time(), file_version="brain.Event:2"), *earlier]))
+        self._growing.write(as_records([Event(wall_time=time.time(), file_version="brain.Event:2"), *earlier]))
         self.save()
         for name in names:
             (folder / name).remove()
@@ -35,7 +35,7 @@ class EventLog:
     def add(self, scalars: Mapping[str, float], step: int) -> None:
         values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
         with self._growing.failing("written"), Path(self._growing.path).open("ab") as file:
-            file.write(_records([Event(wall_time=time.time(), step=step, summary=Summary(value=values))]))
+            file.write(as_records([Event(wall_time=time.time(), step=step, summary=Summary(value=values))]))
 
     def save(self) -> None:
         """Make the points so far outlast this machine's next crash."""
@@ -55,7 +55,7 @@ def _kept(file: Place, scratch: Path, keep: Callable[[int, str], bool]) -> Itera
             yield Event(wall_time=event.wall_time, step=event.step, summary=Summary(value=values))
 
 
-def _records(events: Iterable[Event]) -> bytes:
+def as_records(events: Iterable[Event]) -> bytes:
     content = io.BytesIO()
     for event in events:
         RecordWriter(content).write(event.SerializeToString())

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from wayside_envs.errors import InputError
@@ -20,7 +20,8 @@ ROOM_SECONDS = 60
 
 
 def on_cluster() -> bool:
-    return bool(os.environ.get("RAY_ADDRESS"))
+    """To Ray, the address `local` means a new Ray on this machine."""
+    return os.environ.get("RAY_ADDRESS", "") not in ("", "local")
 
 
 def prepare_ray() -> None:
@@ -31,12 +32,15 @@ def prepare_ray() -> None:
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # Keeps other users of this machine out. Without it Ray would write a token to ~/.ray.
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    os.environ["RAY_AUTH_TOKEN"] = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
 
 
 @contextmanager
-def ray_session(runners: int) -> Iterator[None]:
-    """Ray with room for this many runners. If this process is already connected, that is used and left running."""
+def ray_session(runners: int, preload: bool = True) -> Iterator[None]:
+    """Ray with room for this many runners. If this process is already connected, that is used and left running.
+
+    With `preload`, a local Ray starts the runners' processes at once, and they import RLlib while this one does.
+    """
     prepare_ray()
     import ray
 
@@ -45,14 +49,13 @@ def ray_session(runners: int) -> Iterator[None]:
         check_size(runners)
         yield
     elif on_cluster():
-        with ray.init(logging_level=logging.ERROR):
+        with _join_cluster():
             check_size(runners)
             yield
     else:
         home = _start_locally(runners)
         try:
-            # Runners take over these processes, which import RLlib while this one does.
-            for _ in range(runners):
+            for _ in range(runners if preload else 0):
                 ray.remote(_import_runner).remote()
             yield
         finally:
@@ -88,6 +91,22 @@ def wait_for_room(cpus: int, gpus: int) -> None:
         if time.monotonic() > deadline:
             raise InputError(f"resources: other work holds the Ray cluster; this run needs {short[0]}")
         time.sleep(0.5)
+
+
+def _join_cluster() -> AbstractContextManager[object]:
+    import ray
+
+    address = os.environ["RAY_ADDRESS"]
+    if "://" in address:
+        raise InputError(
+            f"RAY_ADDRESS: {address} is a cluster's address from outside; use `wayside submit` to train there, "
+            "or unset it to train here"
+        )
+    try:
+        return ray.init(logging_level=logging.ERROR)
+    except (ConnectionError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"RAY_ADDRESS: cannot join {address}; unset it to train here: {cause}") from error
 
 
 def _start_locally(runners: int) -> Path:

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,13 +11,40 @@ from pathlib import Path
 
 import filelock
 
-from wayside.storage import Place
+from wayside.storage import Place, locate, new_folder
 from wayside_envs.errors import InputError
 
 LOCK_FILE = ".lock"
 RENEWAL_SECONDS = 5.0
 MISSED_RENEWALS = 3
 """After these, a lease is taken for that of a process that was killed."""
+
+
+@contextmanager
+def claimed(
+    out: str | Path | None, name: str, resume: bool, kind: str, marker: str
+) -> Iterator[tuple[Place, Path, Callable[[], None]]]:
+    """Hold a folder that is empty or missing, or with `resume` one that has the `marker` file of this `kind` of work.
+
+    Yields it, a temporary folder and the check of `locked`. Work that was killed before its first write begins anew.
+    """
+
+    def check() -> None:
+        is_marked = not place.is_file() and marker in place.names()
+        if resume and not is_marked and not (place.exists() and is_unused(place)):
+            raise InputError(f"{place}: holds no {kind} to resume; leave out --resume to start one")
+        if not resume and not is_unused(place):
+            advice = ("add --resume to go on with it, or " if is_marked else "") + "choose another --out"
+            raise InputError(f"{place}: already exists, and a {kind} never overwrites anything; {advice}")
+
+    if resume and not out:
+        raise InputError(f"--resume needs --out, to name the {kind}'s folder")
+    place = locate(out) if out else new_folder(name)
+    check()
+    with locked(place) as check_lock, tempfile.TemporaryDirectory(prefix="wayside-") as scratch:
+        # Another process may have come and gone since the first look.
+        check()
+        yield place, Path(scratch), check_lock
 
 
 def locked(folder: Place) -> AbstractContextManager[Callable[[], None]]:

@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from wayside.config import Config, Experiment
+from wayside.document import to_yaml
 from wayside.storage import Place
 from wayside_envs.errors import InputError
 
@@ -35,14 +36,11 @@ def describe(run: Place, experiment: Experiment, earlier: dict[str, Any] | None)
         identity = {"format": FORMAT, "name": experiment.name, "seed": experiment.config.seed}
         description = {**identity, **start, **_beyond_config(experiment)}
     (run / RUN_FILE).write(json.dumps(description, indent=2).encode() + b"\n")
-    config = yaml.safe_dump(experiment.config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
-    (run / CONFIG_FILE).write(config.encode())
+    (run / CONFIG_FILE).write(to_yaml(experiment.config.model_dump(mode="json")).encode())
 
 
 def check_same_run(run: Place, experiment: Experiment) -> dict[str, Any]:
     """Returns the stored description, or raises InputError if this experiment would not go on with that run."""
-    if not (run / RUN_FILE).exists():
-        raise InputError(f"{run}: holds no run to resume, since it has no {RUN_FILE}")
     content = (run / RUN_FILE).read()
     try:
         description = json.loads(content)

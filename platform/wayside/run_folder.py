@@ -1,6 +1,5 @@
 """The folder that a run leaves behind, and from which it resumes."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,10 +8,10 @@ from wayside.checkpoints import Checkpoints, staging
 from wayside.config import Experiment
 from wayside.events import EventLog
 from wayside.learning.checkpoint import read_state
-from wayside.lock import is_unused, locked
+from wayside.lock import claimed, is_unused
 from wayside.policy import DESCRIPTION_FILE, NetworkPolicy
 from wayside.run_description import CONFIG_FILE, RUN_FILE, check_same_run, describe
-from wayside.storage import Place, locate, new_folder
+from wayside.storage import Place
 from wayside.validation import BEST_BASELINE, LEAD, Episodes, Validator
 from wayside_envs.contract import Baseline
 from wayside_envs.errors import InputError
@@ -152,27 +151,10 @@ class RunFolder:
 @contextmanager
 def open_run(experiment: Experiment, out: str | Path | None, resume: bool = False) -> Iterator[RunFolder]:
     """Hold the folder of a new run, which must be empty or missing, or that of a run to resume."""
-    if resume and not out:
-        raise InputError("--resume needs --out, to name the run's folder")
-    place = locate(out) if out else new_folder(experiment.name)
-    _check_folder(place, experiment, resume)
-    with locked(place) as check_lock, tempfile.TemporaryDirectory(prefix="wayside-") as scratch:
-        # Another process may have come and gone since the first look.
-        _check_folder(place, experiment, resume)
-        run = RunFolder(place, experiment, Path(scratch), check_lock)
+    with claimed(out, experiment.name, resume, "run", RUN_FILE) as (place, scratch, check_lock):
+        run = RunFolder(place, experiment, scratch, check_lock)
         try:
             yield run
         finally:
             with suppress(InputError):
                 run.take_back_if_unused()
-
-
-def _check_folder(place: Place, experiment: Experiment, resume: bool) -> None:
-    if resume and (not place.exists() or place.is_file()):
-        raise InputError(f"{place}: no such run to resume; leave out --resume to start one")
-    if is_unused(place):
-        return
-    if not resume:
-        advice = "add --resume to go on with it, or " if not place.is_file() and RUN_FILE in place.names() else ""
-        raise InputError(f"{place}: already exists, and a run never overwrites anything; {advice}choose another --out")
-    check_same_run(place, experiment)

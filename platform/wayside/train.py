@@ -11,17 +11,13 @@ from wayside.evaluate import print_comparison
 from wayside.interrupts import Interrupts, catching_interrupts
 from wayside.launcher import ray_session
 from wayside.progress import Display, open_display
-from wayside.report import Report, memory, scalars
 from wayside.run_folder import RunFolder, open_run
 from wayside.storage import Place
-from wayside_envs.contract import random_policy
+from wayside.stretch import compile_simulator, learn_until_checkpoint
 from wayside_envs.errors import InputError
 
 if TYPE_CHECKING:
     from wayside.learning.algorithm import PPO
-
-LOG_SECONDS = 2
-CHECKPOINT_SECONDS = 30
 
 
 def train(
@@ -42,7 +38,7 @@ def train(
         else:
             display.note(_opening_line(run, resume))
             display.status("Starting")
-            _compile_simulator(experiment)
+            compile_simulator(experiment)
             with _running_algorithm(run, interrupts, started) as algorithm:
                 _learn(algorithm, run, display, interrupts)
         display.status("Comparing with the baselines")
@@ -74,13 +70,6 @@ def _naming_last_checkpoint(run: RunFolder, display: Display) -> Iterator[None]:
         raise
 
 
-def _compile_simulator(experiment: Experiment) -> None:
-    """Done here, it can be announced, and all runners on this machine find the result on disk."""
-    scenario = experiment.stages[0][0].draw(0)
-    simulator = experiment.domain.simulator(1, lambda _: scenario, experiment.options)
-    simulator.step(random_policy(simulator, 0)(simulator.reset()))
-
-
 @contextmanager
 def _running_algorithm(run: RunFolder, interrupts: Interrupts, started: float) -> Iterator["PPO"]:
     """In the state of the run's latest checkpoint, if it has one."""
@@ -104,34 +93,21 @@ def _running_algorithm(run: RunFolder, interrupts: Interrupts, started: float) -
 
 def _learn(algorithm: "PPO", run: RunFolder, display: Display, interrupts: Interrupts) -> None:
     """Each validation follows a checkpoint, so a fault during one loses no training."""
-    done = False
+
+    def is_checkpoint_wanted() -> bool:
+        return interrupts.received is not None or run.validator.is_due(algorithm.decisions)
+
+    curriculum, stage, done = algorithm.curriculum, algorithm.curriculum.stage, False
     while not done:
         if run.latest is not None and run.validator.is_due(run.latest):
             display.remember(run.validate(run.latest))
             run.advance_baselines()
         with interrupts.held():
-            done = _learn_until_checkpoint(algorithm, run, display, interrupts)
+            for scalars in learn_until_checkpoint(algorithm, is_checkpoint_wanted):
+                decisions, share = algorithm.decisions, max(algorithm.budget_shares())
+                if curriculum.stage != stage:
+                    display.note(f"Stage {curriculum.stage_name} begins after {decisions:,} decisions")
+                run.log(scalars, decisions)
+                display.update(scalars, share, algorithm.seconds, decisions, curriculum.stage_name)
+                stage, done = curriculum.stage, share == 1
             run.add_checkpoint(algorithm.decisions, algorithm.save_checkpoint)
-
-
-def _learn_until_checkpoint(algorithm: "PPO", run: RunFolder, display: Display, interrupts: Interrupts) -> bool:
-    """Train and log until a checkpoint is due. Returns whether a budget is spent."""
-    curriculum = algorithm.curriculum
-    reports: list[Report] = []
-    began = logged = algorithm.seconds
-    while True:
-        stage, before = curriculum.stage, algorithm.seconds
-        result = algorithm.train()
-        reports.append(result["report"])
-        now, decisions = algorithm.seconds, algorithm.decisions
-        if curriculum.stage != stage:
-            display.note(f"Stage {curriculum.stage_name} begins after {decisions:,} decisions")
-        would_be_late = now + (now - before) - began >= CHECKPOINT_SECONDS
-        is_due = result["done"] or interrupts.received or would_be_late or run.validator.is_due(decisions)
-        if is_due or algorithm.iteration == 1 or now - logged >= LOG_SECONDS:
-            values = {**scalars(reports, now - logged), **memory(algorithm), "curriculum/stage": curriculum.stage + 1}
-            run.log(values, decisions)
-            display.update(values, max(algorithm.budget_shares()), now, decisions, curriculum.stage_name)
-            reports, logged = [], now
-        if is_due:
-            return bool(result["done"])

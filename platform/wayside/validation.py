@@ -43,7 +43,7 @@ class Validator:
                 self._played = stored["episodes"]
             except InputError:
                 raise
-            except (ValueError, LookupError, TypeError) as error:
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
                 raise InputError(f"{file}: damaged; delete it to go on without the earlier validations") from error
         self._keep(self.scores)
 

@@ -13,6 +13,7 @@ from curves import assert_unbroken, checkpoints, curves
 from object_store import ObjectStore
 from toy_domains import SIGNS
 from wayside import lock, validation
+from wayside.config import load_experiment
 from wayside.evaluate import print_comparison
 from wayside.learning.checkpoint import write_state
 from wayside.policy import NetworkPolicy
@@ -126,7 +127,7 @@ def refused(toy, run, message, resume=True):
 
 
 def test_what_cannot_be_resumed_is_refused_and_left_as_it_is(experiment, run, tmp_path, monkeypatch):
-    refused(experiment(), run, "no such run")
+    refused(experiment(), run, "holds no run")
     refused(experiment(), tmp_path, "holds no run")
     refused(experiment(), tmp_path, "already exists", resume=False)
     with pytest.raises(InputError, match="needs --out"), open_run(experiment(), None, resume=True):
@@ -148,6 +149,17 @@ def test_what_cannot_be_resumed_is_refused_and_left_as_it_is(experiment, run, tm
     refused(experiment(), run, "no other checkpoint that is whole")
     shutil.rmtree(run / "checkpoints")
     refused(experiment(), run, "its checkpoints are gone")
+
+
+@pytest.mark.parametrize("name", ["08", "1e3", "tRUE", "no", "1:30"])
+def test_a_run_resumes_from_its_own_config_when_text_looks_like_another_value(experiment, run, name):
+    toy = experiment(f"curriculum.stages.0.name='{name}'")
+    with open_run(toy, run) as folder:
+        go_on(folder, until=1000)
+    stored = load_experiment(run / "config.yaml")
+    assert stored.stage_names[0] == name
+    with open_run(stored, run, resume=True) as folder:
+        assert folder.latest == 1000
 
 
 def test_a_last_event_that_was_cut_short_is_dropped(experiment, run):

@@ -142,8 +142,9 @@ class PPO(TidyAlgorithm):
             result = super().step()
         except RayError as error:
             # RLlib replaces runners by itself, but not learners.
-            cause = str(error).strip().splitlines()[-1]
-            raise InputError(f"a learner was lost or failed; --resume goes on from a checkpoint: {cause}") from error
+            what = "a learner was lost or failed" if self.config.num_learners else "Ray failed"
+            cause = str(error).strip().rpartition("\n")[2]
+            raise InputError(f"{what}: {cause}") from error
         return {**result, "report": self._report, "done": max(self.budget_shares()) == 1}
 
     def training_step(self) -> None:

@@ -47,9 +47,6 @@ class SweepConfig(Settings):
 class _PlacedDocument(Document):
     """One that takes values from another, and names their places there."""
 
-    def place(self, key: Key) -> str:
-        return next(self._places[key[:end]] for end in range(len(key), -1, -1) if key[:end] in self._places)
-
     def assign(self, assignment: str, place: str) -> None:
         typed = {key for key, known in self._places.items() if known == COMMAND_LINE}
         try:

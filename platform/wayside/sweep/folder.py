@@ -6,10 +6,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from wayside.checkpoints import staging
 from wayside.config import Experiment
-from wayside.lock import is_unused, locked
-from wayside.storage import Place, locate, new_folder
+from wayside.lock import claimed, is_unused
+from wayside.storage import Place
 from wayside.sweep.config import Sweep
 from wayside.sweep.ranking import Group
 from wayside.sweep.space import Point
@@ -81,13 +80,7 @@ class SweepFolder:
 @contextmanager
 def open_sweep(sweep: Sweep, first: Experiment, out: str | Path | None, resume: bool) -> Iterator[SweepFolder]:
     """Hold the folder of a new sweep, which must be empty or missing, or that of a sweep to resume."""
-    if resume and not out:
-        raise InputError("--resume needs --out, to name the sweep's folder")
-    place = locate(out) if out else new_folder(sweep.name)
-    _check_folder(place, resume)
-    with locked(place) as check_lock, staging() as scratch:
-        # Another process may have come and gone since the first look.
-        _check_folder(place, resume)
+    with claimed(out, sweep.name, resume, "sweep", SWEEP_FILE) as (place, scratch, check_lock):
         folder = SweepFolder(place, sweep, first, scratch, check_lock)
         try:
             yield folder
@@ -100,17 +93,6 @@ def open_sweep(sweep: Sweep, first: Experiment, out: str | Path | None, resume: 
 
 def write_json(file: Place, content: dict[str, Any]) -> None:
     file.write(json.dumps({"format": FORMAT, **content}, indent=2, default=str).encode() + b"\n")
-
-
-def _check_folder(place: Place, resume: bool) -> None:
-    holds_sweep = not place.is_file() and SWEEP_FILE in place.names()
-    if resume and not holds_sweep:
-        raise InputError(f"{place}: holds no sweep to resume; leave out --resume to start one")
-    if not resume and not is_unused(place):
-        advice = "add --resume to go on with it, or " if holds_sweep else ""
-        raise InputError(
-            f"{place}: already exists, and a sweep never overwrites anything; {advice}choose another --out"
-        )
 
 
 def _identity(sweep: Sweep, first: Experiment) -> dict[str, Any]:

@@ -1,16 +1,17 @@
 """`wayside sweep`: from a sweep's config to its folder."""
 
+import shlex
 from pathlib import Path
 
 from wayside.interrupts import catching_interrupts
 from wayside.progress import open_display
 from wayside.storage import Place
+from wayside.stretch import compile_simulator
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
 from wayside.sweep.folder import SweepFolder, open_sweep
 from wayside.sweep.results import report, score_baselines
 from wayside.sweep.room import room_for_trials
-from wayside.train import _compile_simulator
 
 
 def run_sweep(sweep: Sweep, out: str | Path | None = None, resume: bool = False) -> Place:
@@ -28,7 +29,7 @@ def run_sweep(sweep: Sweep, out: str | Path | None = None, resume: bool = False)
             try:
                 if ended < total:
                     display.status("Starting")
-                    _compile_simulator(folder.first)
+                    compile_simulator(folder.first)
                     asked = [experiment.config.resources for experiment in experiments]
                     with room_for_trials(asked, sweep.config.parallel) as slots:
                         interrupts.listen()
@@ -41,7 +42,7 @@ def run_sweep(sweep: Sweep, out: str | Path | None = None, resume: bool = False)
                 baselines = score_baselines(folder)
             except BaseException:
                 if any(trial.progress.decisions for trial in folder.trials):
-                    display.note(f"Stopped. To go on, add: --out {folder.place} --resume")
+                    display.note(f"Stopped. To go on, add: --out {shlex.quote(str(folder.place))} --resume")
                 # Ray gives a SystemExit that passes through it the status 1. This raises the signal's own again.
                 with interrupts.held():
                     pass

@@ -4,39 +4,30 @@ import logging
 import math
 import time
 import traceback
-from typing import Any, cast
+from typing import Any
 
 from ray import tune
 from ray.train._internal.checkpoint_manager import _TrainingResult
 
 from wayside.checkpoints import staging
-from wayside.interrupts import Interrupts
 from wayside.learning.seeds import TRAINING_SEEDS
-from wayside.progress import Display
 from wayside.storage import locate
+from wayside.stretch import learn_until_checkpoint
 from wayside.sweep.parcel import ERROR, HANDOVER, PARCELS, ROUND, SCORE, Handover, Parcel, read_files, write_files
-from wayside.train import _learn_until_checkpoint
 from wayside.validation import Validator
 from wayside_envs.errors import InputError
 
 
-class _Silence(Display):
-    def note(self, message: str) -> None:
-        """Ray would pass a trial's lines on to the user, mixed with those of all others."""
-
-
 class _Training:
-    """Stands in for the run's folder in the loop of `wayside train`. Its clock runs only inside that loop."""
+    """One trial's algorithm. Its clock runs only while it learns."""
 
     def __init__(self, start: Handover) -> None:
         # Imported here, since the driver has no use for RLlib and torch.
         from wayside.learning.algorithm import algorithm_config
 
         self.algorithm = algorithm_config(start.experiment).build_algo()
-        self.validator = self
         self.rounds, self.score = start.rounds, start.score
         self._start, self._seconds = start, 0.0
-        self._points: list[tuple[int, dict[str, float]]] = []
 
     def prepare(self) -> None:
         algorithm = self.algorithm
@@ -54,27 +45,22 @@ class _Training:
     def advance(self) -> Parcel:
         """Train to the end of the round, or until a checkpoint is due."""
         algorithm, before = self.algorithm, self.algorithm.decisions
-        algorithm.started, self._points = time.monotonic() - self._seconds, []
-        _learn_until_checkpoint(algorithm, cast(Any, self), _Silence(None), Interrupts())
+        algorithm.started = time.monotonic() - self._seconds
+        stretch = learn_until_checkpoint(algorithm, lambda: self._rounds_reached() > self.rounds)
+        points = [(algorithm.decisions - before, scalars) for scalars in stretch]
+        learned = algorithm.decisions - before
         self._seconds, reached, score = algorithm.seconds, self._rounds_reached(), None
         with staging() as folder:
             algorithm.save_checkpoint(str(folder))
             checkpoint = read_files(folder)
             if reached > self.rounds:
                 validator = Validator(algorithm.experiment, locate(folder) / "validation.json", until=0)
-                self.log(validator.judge(algorithm.decisions, algorithm.export().factory), algorithm.decisions)
+                points.append((learned, validator.judge(algorithm.decisions, algorithm.export().factory)))
                 score = validator.scores[algorithm.decisions]
                 if not math.isfinite(score):
                     raise InputError(f"the validation score is {score}")
                 self.rounds, self.score = reached, score
-        points = [(decisions - before, scalars) for decisions, scalars in self._points]
-        return Parcel(points, algorithm.decisions - before, self._seconds, checkpoint, self.rounds, score)
-
-    def log(self, scalars: dict[str, float], decisions: int) -> None:
-        self._points.append((decisions, scalars))
-
-    def is_due(self, decisions: int) -> bool:
-        return self._rounds_reached() > self.rounds
+        return Parcel(points, learned, self._seconds, checkpoint, self.rounds, score)
 
     def _rounds_reached(self) -> int:
         return math.floor(max(self.algorithm.budget_shares()) * self._start.total_rounds)

@@ -1,6 +1,5 @@
 """A trial as the driver knows it, and its folder."""
 
-import io
 import time
 from pathlib import Path
 from typing import Literal
@@ -8,11 +7,10 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 from wayside.checkpoints import Checkpoints
 from wayside.config import Experiment
-from wayside.events import PREFIX, EventLog
+from wayside.events import PREFIX, EventLog, as_records
 from wayside.run_description import describe
 from wayside.run_folder import EVENTS
 from wayside.storage import Place
@@ -130,7 +128,6 @@ class TrialFolder:
         describe(self.place, experiment, earlier=None)
         values = {key: label_text(label) if label is None else label for key, label in self.progress.values.items()}
         summary = hparams_pb({**values, "seed": self.progress.seed}, trial_id=self.name)
-        content = io.BytesIO()
-        RecordWriter(content).write(Event(wall_time=time.time(), summary=summary).SerializeToString())
+        content = as_records([Event(wall_time=time.time(), summary=summary)])
         # TensorBoard reads a folder's files in the order of their names, and follows only the last.
-        (self.place / EVENTS / f"{PREFIX}000000.hparams").write(content.getvalue())
+        (self.place / EVENTS / f"{PREFIX}000000.hparams").write(content)

@@ -5,6 +5,7 @@ A resume is a new Tune experiment over the sweep's folder: Tune's own restore un
 
 import logging
 import os
+import tempfile
 import time
 from collections import deque
 from pathlib import Path
@@ -15,7 +16,6 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.search import SearchAlgorithm
 
-from wayside.checkpoints import staging
 from wayside.progress import Display
 from wayside.sweep.checks import checked_experiment
 from wayside.sweep.folder import SweepFolder
@@ -51,14 +51,14 @@ def run_trials(folder: SweepFolder, slots: int, display: Display) -> None:
         scheduler = halving(folder)
     elif folder.sweep.config.scheduler == "pbt":
         scheduler = Population(folder, slots, recorder.receive)
-    with staging() as unused:
+    with tempfile.TemporaryDirectory(prefix="wayside-") as unused:
         try:
             tune.run(
                 TrialRunner,
                 search_alg=queue,
                 scheduler=scheduler,
                 callbacks=[recorder],
-                storage_path=str(unused),
+                storage_path=unused,
                 reuse_actors=True,
                 raise_on_failed_trial=False,
                 verbose=0,
