@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from wayside.config import Experiment, find_config, is_sweep, load_experiment, scenario_settings
 from wayside.document import Document
+from wayside.paths import user_path
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
 from wayside_envs.errors import InputError
@@ -36,12 +37,12 @@ def pack(config: str, overrides: list[str], archive: Path) -> list[str]:
         verb, experiments = "train", [load_experiment(config, overrides)]
 
     readers = {named: experiment for experiment in experiments for named in _named_paths(experiment)}
-    outside = [named for named in readers if named.expanduser().is_absolute() or ".." in named.parts]
+    outside = [named for named in readers if user_path(named).is_absolute() or ".." in named.parts]
     moved = {named: OWN_FOLDER / str(index) / _absolute(named).name for index, named in enumerate(outside)}
     files = {
-        moved.get(named, named) / file: named.expanduser() / file
+        moved.get(named, named) / file: user_path(named) / file
         for named, experiment in readers.items()
-        for file in _files_read(named.expanduser(), experiment)
+        for file in _files_read(user_path(named), experiment)
     }
     texts = {member: _as_yaml(_redirected(document.data, moved)) for member, document in configs.items()}
     _write_zip(archive, texts, files)
@@ -106,7 +107,7 @@ def _files_read(path: Path, experiment: Experiment) -> list[Path]:
 
 def _absolute(path: Path) -> Path:
     """Links keep their names, which name the scenarios."""
-    return Path(os.path.normpath(path.expanduser().absolute()))
+    return Path(os.path.normpath(user_path(path).absolute()))
 
 
 def _redirected(value: Any, moved: dict[Path, Path]) -> Any:

@@ -4,8 +4,8 @@ import argparse
 import io
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
+from wayside.paths import user_path
 from wayside_envs.errors import InputError
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -20,13 +20,22 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         getattr(commands, f"run_{arguments.command}")(arguments)
     except InputError as error:
-        from wayside.terminal import printable
-
-        print(f"wayside: {printable(str(error))}", file=sys.stderr)
-        return BAD_INPUT
+        return _refuse(str(error))
+    except OSError as error:
+        # Even asking whether a path exists can fail: in a folder that is closed to the user, or with too long a name.
+        if error.filename is None:
+            raise
+        return _refuse(f"{error.filename}: {error.strerror}")
     except KeyboardInterrupt:
         return INTERRUPTED
     return 0
+
+
+def _refuse(message: str) -> int:
+    from wayside.terminal import printable
+
+    print(f"wayside: {printable(message)}", file=sys.stderr)
+    return BAD_INPUT
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -56,24 +65,24 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--resume", action="store_true", help="go on with the sweep in --out from its trials' checkpoints")
 
     add = add_command("evaluate", "Score a policy on scenarios.")
-    add("policy", metavar="POLICY", help="a run folder, a checkpoint, an export, or a baseline such as rail/random")
+    add("policy", metavar="POLICY", help="a run folder, a checkpoint, an export, or a name such as rail/pretrained")
     add("rest", metavar="SCENARIO", nargs="+", help="a file, a folder, a zip, or a name such as rail/small")
     add("--episodes", metavar="N", type=_bounded(int, 1, 10**6), default=1, help="for each scenario (default: 1)")
     add("--seed", metavar="S", type=_bounded(int, 0, 2**31), default=0, help="the first seed (default: 0, as saved)")
-    add("--json", metavar="FILE", type=Path, help="write each episode and the summary to this file")
-    add("--save-actions", metavar="DIR", type=Path, help="write each episode's actions, for a replay elsewhere")
+    add("--json", metavar="FILE", type=user_path, help="write each episode and the summary to this file")
+    add("--save-actions", metavar="DIR", type=user_path, help="write each episode's actions, for a replay elsewhere")
     add("--option", metavar="key=value", action="append", default=[], help="set one of the domain's options")
     add("--domain", metavar="MODULE:NAME", help="the import path of a domain that is not installed")
 
     add = add_command("export", "Write a policy out for use elsewhere: for rail, as a Flatland submission.")
-    add("policy", metavar="POLICY", help="a run folder, a checkpoint, an export, or a baseline such as rail/random")
-    add("folder", metavar="DIR", type=Path, help="a folder that does not exist yet")
+    add("policy", metavar="POLICY", help="a run folder, a checkpoint, an export, or a name such as rail/pretrained")
+    add("folder", metavar="DIR", type=user_path, help="a folder that does not exist yet")
 
     add = add_command("bench", "Measure speed beside the peers.")
     add("domain", metavar="DOMAIN", nargs="?", help="default: every domain that has a benchmark")
     add("--agents", metavar="N", type=_bounded(int, 1, 10**6), nargs="+", default=[25, 532], help="default: 25 532")
     add("--seconds", type=_bounded(float, 0.01, 3600), default=10.0, help="for each measurement (default: 10)")
-    add("--json", metavar="FILE", type=Path, help="write the figures to this file")
+    add("--json", metavar="FILE", type=user_path, help="write the figures to this file")
 
     add_command("list", "Show the shipped configs, the built-in scenarios and the policies.")
 

@@ -16,6 +16,7 @@ from rich.progress import track
 
 from wayside.config import load_experiment, shipped_configs
 from wayside.evaluate import play_episodes, print_comparison, print_scenarios, summarize
+from wayside.paths import user_path
 from wayside.player import find_export, load_player
 from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE
 from wayside.terminal import print_table
@@ -34,10 +35,12 @@ def run_train(arguments: Namespace) -> None:
 
 def run_submit(arguments: Namespace) -> None:
     from wayside.bundle import pack
+    from wayside.storage import refuse_secret
     from wayside.submit import run_job
 
     if arguments.resume and not arguments.out:
         raise InputError("--resume needs --out, to name the folder on the cluster")
+    refuse_secret(arguments.out or "")
     options = ([f"--out={arguments.out}"] if arguments.out else []) + (["--resume"] if arguments.resume else [])
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder) / "job.zip"
@@ -57,8 +60,8 @@ def run_sweep(arguments: Namespace) -> None:
 def run_evaluate(arguments: Namespace) -> None:
     domain, options, factory = load_player(arguments.policy, arguments.domain, arguments.option)
     sources = [source for scenarios in arguments.rest for source in open_sources(domain, scenarios, options)]
-    inputs = [Path(name).expanduser() for name in arguments.rest]
-    if export := find_export(Path(arguments.policy).expanduser()):
+    inputs = [user_path(name) for name in arguments.rest]
+    if export := find_export(user_path(arguments.policy)):
         inputs += [export / DESCRIPTION_FILE, export / WEIGHTS_FILE]
     if arguments.json:
         _check_output_file(arguments.json, inputs)
@@ -82,11 +85,11 @@ def run_evaluate(arguments: Namespace) -> None:
 
 
 def run_export(arguments: Namespace) -> None:
-    domain, folder = load_player(arguments.policy).domain, arguments.folder.expanduser()
+    domain, folder = load_player(arguments.policy).domain, arguments.folder
     if domain.exporter is None:
         raise InputError(f"{arguments.policy}: the domain {domain.name} has no format to export to")
     is_named = arguments.policy in [f"{domain.name}/{name}" for name in (*domain.baselines, *domain.pretrained)]
-    stored = None if is_named else find_export(Path(arguments.policy).expanduser())
+    stored = None if is_named else find_export(user_path(arguments.policy))
     with _writing(folder):
         if folder.exists():
             raise InputError(f"{folder}: already exists, and export never overwrites anything; name a new folder")

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from wayside.document import Document, Key
+from wayside.paths import user_path
 from wayside_envs.contract import Domain, Settings, Source, Spec
 from wayside_envs.errors import InputError
 from wayside_envs.registry import load_domain, open_sources, suggest
@@ -252,7 +253,7 @@ def scenario_settings(config: Config, entry: Any) -> Any:
 
 
 def find_config(name_or_path: str | Path) -> Path:
-    path, shipped = Path(name_or_path).expanduser(), shipped_configs()
+    path, shipped = user_path(name_or_path), shipped_configs()
     if name_or_path in shipped and not path.is_file():
         return shipped[str(name_or_path)]
     if not path.exists():

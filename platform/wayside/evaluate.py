@@ -14,7 +14,6 @@ from wayside_envs.contract import Baseline, Domain, Settings, Simulator, Source
 from wayside_envs.errors import InputError
 
 RESAMPLES = 2000
-SCORE_DECIMALS = 4
 
 
 def evaluate(
@@ -78,7 +77,7 @@ def print_comparison(results: Mapping[str, Sequence[Mapping[str, Any]]]) -> None
         is_score = name in ("score", "score_interval")
         if is_score or len(results) == 1 or any(value != 0 for value in values):
             title = "95% interval" if name == "score_interval" else name
-            columns[title] = [_cell(value, SCORE_DECIMALS if is_score else 3) for value in values]
+            columns[title] = [_cell(value) for value in values]
     if len(results) == 1:
         print_table(["", *results], [[title, *cells] for title, cells in columns.items()])
     else:
@@ -88,18 +87,16 @@ def print_comparison(results: Mapping[str, Sequence[Mapping[str, Any]]]) -> None
 def print_scenarios(rows: Sequence[Mapping[str, Any]], episodes: int) -> None:
     """The mean score of each scenario, from rows that hold this many episodes of each in turn."""
     scores = np.reshape([row["score"] for row in rows], (-1, episodes)).mean(axis=1).tolist()
-    lines = [
-        [row["scenario"], _cell(score, SCORE_DECIMALS)] for row, score in zip(rows[::episodes], scores, strict=True)
-    ]
+    lines = [[row["scenario"], _cell(score)] for row, score in zip(rows[::episodes], scores, strict=True)]
     print_table(["scenario", "score"], lines)
 
 
-def _cell(value: Any, decimals: int) -> str:
+def _cell(value: Any) -> str:
     if isinstance(value, list):
-        return " to ".join(_cell(end, decimals) for end in value)
+        return " to ".join(map(_cell, value))
     if value is None or math.isnan(value):
         return "-"
-    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.{decimals}f}"
+    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4f}"
 
 
 def _simulator_for(domain: Domain, options: Settings, scenario: Any, record: bool) -> Simulator:

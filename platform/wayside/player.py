@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wayside.document import Document
+from wayside.paths import user_path
 from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE, Description, NetworkPolicy, check_domain
 from wayside_envs.contract import Baseline, Domain, Settings
 from wayside_envs.errors import InputError
@@ -31,7 +32,7 @@ def load_player(policy: str | Path, domain_name: str | None = None, assignments:
         return Player(domain, _options(domain, Document("command line"), assignments), baselines[str(policy)])
 
     shipped = {f"{domain.name}/{name}": folder for name, folder in domain.pretrained.items()} if domain else {}
-    path = shipped[str(policy)] if policy in shipped else Path(policy).expanduser()
+    path = shipped[str(policy)] if policy in shipped else user_path(policy)
     if not policy or not path.exists():
         hint = suggest(str(policy), [*baselines, *shipped])
         raise InputError(f"{policy}: no such run, checkpoint, export or baseline{hint}")

@@ -50,7 +50,7 @@ class Display:
         speed = self._latest["speed/decisions_per_second"]
         pace = f"{share:4.0%}  {timedelta(seconds=round(seconds))}  {decisions:,} decisions, {speed:,.0f}/s"
         shown = {"score": "episode/score", "validation": "validation/score", "entropy": "learning/entropy"}
-        figures = [f"{label} {self._latest[tag]:.3f}" for label, tag in shown.items() if tag in self._latest]
+        figures = [f"{label} {self._latest[tag]:.4f}" for label, tag in shown.items() if tag in self._latest]
         state = "  ".join([f"stage {printable(stage)}", *figures])
         if self._live:
             self._live.update(Group(ProgressBar(1, share, width=60), Text(), Text(pace), Text(state)), refresh=True)

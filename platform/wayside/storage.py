@@ -13,10 +13,12 @@ from pathlib import Path, PurePosixPath
 import pyarrow
 from pyarrow.fs import FileSelector, FileSystem, FileType, LocalFileSystem
 
+from wayside.paths import user_path
 from wayside_envs.errors import InputError
 
 JOB_RESULTS = "~/wayside-results"
 """In a Ray job, relative paths start here, since Ray deletes the job's working directory."""
+SCHEME = r"[a-zA-Z][\w+.-]+://"
 
 
 @dataclass(frozen=True)
@@ -114,9 +116,9 @@ class Place:
 
 def locate(out: str | Path) -> Place:
     """The place that a user means by `--out`."""
-    if isinstance(out, str) and re.match(r"[a-zA-Z][\w+.-]+://", out):
+    if isinstance(out, str) and re.match(SCHEME, out):
         return _open_uri(out)
-    path = _lasting(Path(out).expanduser())
+    path = _lasting(user_path(out))
     return Place(LocalFileSystem(), str(path.absolute()), str(path))
 
 
@@ -135,9 +137,14 @@ def new_folder(name: str) -> Place:
                 return place
 
 
-def _open_uri(uri: str) -> Place:
-    if re.match(r"[^/]*//[^/]*:.*@|.*[?&]sig=", uri):
+def refuse_secret(out: str) -> None:
+    """A password before the host, or a credential in the query."""
+    if re.match(SCHEME + r"([^/]*:.*@|.*[?&][\w-]*(sig|signature|secret|password|token)[\w-]*=)", out, re.IGNORECASE):
         raise InputError("--out: the URI holds a secret, which logs would show; give that in the environment")
+
+
+def _open_uri(uri: str) -> Place:
+    refuse_secret(uri)
     try:
         filesystem, path = FileSystem.from_uri(uri)
     except (OSError, ValueError, ImportError, pyarrow.ArrowException) as error:
@@ -151,7 +158,7 @@ def _lasting(path: Path) -> Path:
     # Ray unpacks a working directory as .../working_dir_files/PACKAGE, and `--out $PWD/run` leads there too.
     if "working_dir_files" in path.parts:
         path = Path(*path.parts[path.parts.index("working_dir_files") + 2 :])
-    return Path(JOB_RESULTS).expanduser() / path
+    return user_path(JOB_RESULTS) / path
 
 
 def _partial(path: Path) -> Path:

@@ -108,7 +108,16 @@ def test_an_upload_past_the_limit_names_the_file(project, tmp_path, monkeypatch)
         bundle.pack("toy.yaml", [], tmp_path / "job.zip")
 
 
-@pytest.mark.parametrize(("argument", "cause"), [("seeed=1", "did you mean 'seed'"), ("--resume", "needs --out")])
+@pytest.mark.parametrize(
+    ("argument", "cause"),
+    [
+        ("seeed=1", "did you mean 'seed'"),
+        ("--resume", "needs --out"),
+        ("--out=nothing://key:hu/sh@bucket/run", "holds a secret"),
+        ("--out=nothing://bucket/run?region=x&Access_Token=hush", "holds a secret"),
+        ("--out=nothing://bucket/a:b@c?region=x", "is not the URL of a Ray dashboard"),
+    ],
+)
 def test_a_mistake_is_found_before_the_address_is_looked_at(project, capsys, argument, cause):
     assert main(["submit", "toy.yaml", argument, "--address", "none"]) == 2
     assert cause in capsys.readouterr().err

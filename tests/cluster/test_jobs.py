@@ -121,7 +121,6 @@ def test_a_job_goes_on_after_ctrl_c_and_the_printed_command_stops_it(cluster, pr
         ({"RAY_AUTH_TOKEN": ""}, "the token is missing or wrong"),
         ({"address": "http://127.0.0.1:8266"}, "no Ray job server answers"),
         ({"address": f"http://{HEAD}"}, "no Ray job server answers"),
-        ({"address": HEAD}, "is not the URL of a Ray dashboard"),
     ],
 )
 def test_a_wrong_token_or_address_is_one_line(cluster, project, keywords, cause):

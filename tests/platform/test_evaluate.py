@@ -40,17 +40,18 @@ def test_the_summary_has_means_and_an_interval_like_the_textbooks():
 
 
 def test_labels_are_printed_as_text(capsys):
-    print_comparison({"[red]a[/b]\x1b[2J": [{"score": 0.25}], "b": [{"score": 1.0, "late": 2.0}]})
+    print_comparison({"[red]a[/b]\x1b[2J": [{"score": 0.25}], "b": [{"score": 1.0, "late": 0.00031}]})
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert lines[0] == ["episodes", "score", "95%", "interval", "late"]
     assert ["[red]a[/b]\\x1b[2J", "1", "0.2500", "-", "-"] in lines
-    assert ["b", "1", "1.0000", "-", "2.000"] in lines
+    assert ["b", "1", "1.0000", "-", "0.0003"] in lines
 
 
-def test_the_command_writes_each_episode_and_the_summary(capsys):
+def test_the_command_writes_each_episode_and_the_summary(capsys, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
     Path("solo.json").write_text('{"runners": 1}')
     command = [*FASTEST, "relay/pair", "--episodes", "2", "--seed", "7", "solo.json", "--option", "prize=10"]
-    assert main([*command, "--json", "out/result.json"]) == 0
+    assert main([*command, "--json=~/out/result.json"]) == 0
     result = json.loads(Path("out/result.json").read_text())
     assert result["episodes"] == [
         {"scenario": name, "seed": seed, "score": score, "steps": steps}
@@ -85,7 +86,10 @@ def test_saved_actions_never_share_a_file():
         ([*FASTEST, "relay/pair", "--save-actions", "solo.json"], "solo.json: cannot be written"),
         ([*FASTEST, "solo.json", "--json", "solo.json"], "is among the inputs"),
         ([*FASTEST, ".", "--json", "solo.json"], "is among the inputs"),
+        ([*FASTEST, "x" * 300], "x: File name too long"),
         (["evaluate", ".", "solo.json"], "holds no policy"),
+        (["evaluate", "~no-such-user/run", "solo.json"], "no such run"),
+        (["train", "~no-such-user.yaml"], "no such file or shipped config"),
         (["train", "nothing.yaml"], "no such file or shipped config"),
         (["train", "solo.json", "--out", "x", "a"], "'a' is not of the form key=value"),
         (["bench", "pettingzoo"], "no benchmark for pettingzoo"),
@@ -115,6 +119,20 @@ def test_ctrl_c_is_quiet_and_keeps_an_earlier_result(capsys, monkeypatch):
     Path("result.json").write_text("earlier")
     assert main([*FASTEST, "relay/pair", "--json", "result.json"]) == 130
     assert (capsys.readouterr().err, Path("result.json").read_text()) == ("", "earlier")
+
+
+def test_a_shipped_policy_is_played_listed_and_suggested_by_name(capsys, monkeypatch):
+    NetworkPolicy(RELAY, Options(), {"shared": [(np.eye(3), np.zeros(3))]}).save(Path("shipped"))
+    monkeypatch.setattr(RELAY, "pretrained", {"champion": Path("shipped")})
+    monkeypatch.setattr("wayside.commands.domain_names", lambda: ["relay_domain:RELAY"])
+    assert main([*FASTEST[:3], "relay/champion", "relay/pair", "--json", "named.json"]) == 0
+    assert main([*FASTEST[:3], "shipped", "relay/pair", "--json", "stored.json"]) == 0
+    assert Path("named.json").read_text() == Path("stored.json").read_text()
+    capsys.readouterr()
+    assert (main(["list"]), main([*FASTEST[:3], "relay/champin", "relay/pair"])) == (0, 2)
+    output = capsys.readouterr()
+    assert "relay/champion" in output.out
+    assert "did you mean 'relay/champion'?" in output.err
 
 
 def test_list_shows_configs_scenarios_and_policies(capsys, monkeypatch):
