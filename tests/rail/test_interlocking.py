@@ -1,6 +1,7 @@
 """No choice can lead to a deadlock or a forced stop, and the choices that matter are there."""
 
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -113,6 +114,13 @@ def test_the_order_of_visits_stays_acyclic(seed):
 def test_opposing_trains_meet_in_the_loop():
     trains = [train(LINE, (0, 1), EAST, (0, 18), arrival=21), train(LINE, (0, 18), WEST, (0, 1), arrival=19)]
     assert play_out(Scenario.build("meet", LINE, trains, 100), shortest_path)[0]["score"] == 1
+
+
+def test_a_train_that_enters_at_speed_0_on_a_symmetric_switch_pulls_away():
+    fork = draw([(1, 0), (1, 3), (0, 3), (0, 6)], [(1, 0), (1, 3), (2, 3), (2, 6)])
+    standing = train(fork, (1, 3), EAST, (0, 5))._replace(first_speed=Fraction(0))
+    result, _ = play_out(Scenario.build("fork", fork, [standing], 100), shortest_path)
+    assert (result["arrived"], result["score"]) == (1, 1)
 
 
 def test_stops_are_served_within_their_windows():

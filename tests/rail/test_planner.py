@@ -12,6 +12,7 @@ from rail.test_interlocking import HEAVY, check_order, heavy_scenarios, tangled_
 from shared_data import THOROUGH
 from tracks import draw, passing_loop, play_out, simulator_for, train
 from wayside_envs.contract import random_policy
+from wayside_envs.errors import InputError
 from wayside_envs.rail.baselines import shortest_path
 from wayside_envs.rail.domain import RAIL
 from wayside_envs.rail.network import EAST, WEST
@@ -152,6 +153,12 @@ def test_search_halves_the_loss_of_shortest_path_and_beats_first_plans_alone():
     searched = loss(partial(planner, tuning=Tuning(effort=2000)))
     assert searched < 0.5 * loss(shortest_path)
     assert searched < 0.8 * loss(partial(planner, tuning=Tuning(effort=0)))
+
+
+@pytest.mark.parametrize(("name", "value"), [("group", 0), ("risk", -1.0), ("push_price", float("nan"))])
+def test_a_setting_out_of_range_is_refused(name, value):
+    with pytest.raises(InputError, match=f"the planner's {name} is"):
+        planner(simulator_for([]), 0, Tuning(**{name: value}))
 
 
 def test_the_seed_alone_settles_the_result():

@@ -43,7 +43,8 @@ def flatland_action(scene: Scene, index: int) -> int:
         return DO_NOTHING
     here = scene.visits[journey.at]
     node = scene.railway.nodes[here.node]
-    if train.node != NOWHERE and node.after[STOP] != NOWHERE:
+    brakes_for_free = node.after[STOP] != NOWHERE or train.speed == 0
+    if train.node != NOWHERE and brakes_for_free:
         if must_halt(here, journey) or (train.state == MOVING and train.speed < train.top_speed):
             return STOP  # only pulling away brings a train to full speed everywhere
         is_early = scene.railway.episode[0].step + 1 < here.halt_until

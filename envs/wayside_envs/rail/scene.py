@@ -103,7 +103,7 @@ class Scene(NamedTuple):
     draft: np.ndarray
     """The route being tried. It is as long as a berth."""
     pending: np.ndarray
-    """A stack of trains for `update_times`."""
+    """Scratch space for a list of trains."""
     summary: np.ndarray
     log: np.ndarray
     """Flatland's actions by step and train. It has no rows unless they are recorded."""

@@ -5,6 +5,7 @@ from typing import cast
 import numpy as np
 
 from wayside_envs.contract import CHOOSING, Policy, Rows, Simulator
+from wayside_envs.errors import InputError
 from wayside_envs.rail.planner.desk import Desk
 from wayside_envs.rail.planner.plan import catch_up, plan_for, publish
 from wayside_envs.rail.planner.repair import repair
@@ -19,6 +20,10 @@ DEFAULTS = Tuning()
 
 def planner(simulator: Simulator, seed: int, tuning: Tuning = DEFAULTS) -> Policy:
     """Search for the routes, platforms and order of trains with the least penalty, and replan after breakdowns."""
+    for name, value in tuning._asdict().items():
+        least = 1 if name == "group" else 0
+        if not value >= least:
+            raise InputError(f"the planner's {name} is {value}; it must be at least {least}")
     scenes = cast(RailSimulator, simulator).scenes
     dispatchers: dict[int, Dispatcher] = {}
 
