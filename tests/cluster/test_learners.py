@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import ray
 import torch
 import yaml
 from ray.rllib.core.columns import Columns
@@ -90,13 +89,3 @@ def test_a_decision_ages_while_it_waits_for_its_outcome(build):
         fragments.append(runner.sample(order=Order(version, 1, np.ones(1), state)))
     # Each fragment is one step, so the first choices of 8 scenes of 3 agents close in the second.
     assert [(fragment.version, fragment.ages) for fragment in fragments] == [(2, 0), (7, 8 * 3 * 5)]
-
-
-def test_a_run_that_has_lost_all_runners_waits_and_then_says_so(build, monkeypatch):
-    algorithm = build("resources.runners=1")
-    algorithm.train()
-    ray.kill(algorithm.env_runner_group.foreach_env_runner(lambda _: ray.get_runtime_context().current_actor)[0])
-    assert [algorithm.train()["report"].decisions for _ in range(3)][-1] == 0
-    monkeypatch.setattr(algorithms, "OUTAGE_SECONDS", 0.4)
-    with pytest.raises(InputError, match="all runners are lost"):
-        algorithm.train()

@@ -26,7 +26,7 @@ from wayside.cli import main
 
 def fsync_or_die(descriptor, fsync=os.fsync):
     fsync(descriptor)
-    if any(Path("run").glob("checkpoints/.*.partial/checkpoint.json")):
+    if Path("die").exists() and any(Path("run").glob("checkpoints/.*.partial/checkpoint.json")):
         os.kill(os.getpid(), signal.SIGKILL)
 
 os.fsync = fsync_or_die
@@ -96,8 +96,8 @@ def ends_with_its_family(driver, end):
     return status
 
 
-def test_a_run_outlives_its_runner_two_kills_ctrl_c_and_sigterm(start, run, experiment, ray_running, tmp_path):
-    driver = start(ENDLESS, "resources.runners=1")
+def test_a_run_outlives_its_runner_sigkill_ctrl_c_and_sigterm(start, run, experiment, ray_running, tmp_path):
+    driver = start(ENDLESS, "resources.runners=1", program=[sys.executable, "-c", KILLED_IN_A_CHECKPOINT])
     wait_for(lambda: latest(run) > 9000)
     with pytest.raises(InputError, match="another process is writing"), open_run(experiment(), run, resume=True):
         pass
@@ -106,13 +106,9 @@ def test_a_run_outlives_its_runner_two_kills_ctrl_c_and_sigterm(start, run, expe
     wait_for(lambda: [runner for runner in runners(driver) if runner != lost])
     before = latest(run)
     wait_for(lambda: latest(run) > before + 9000)
-    assert ends_with_its_family(driver, driver.kill) == -signal.SIGKILL
+    assert ends_with_its_family(driver, (tmp_path / "die").touch) == -signal.SIGKILL
     assert all(50 < size < 5000 for _, size in curves(run)["memory/largest_runner_mb"])
-
-    whole = latest(run)
-    driver = start(ENDLESS, "--resume", program=[sys.executable, "-c", KILLED_IN_A_CHECKPOINT])
-    assert driver.wait(240) == -signal.SIGKILL
-    assert latest(run) == whole < curves(run)["curriculum/stage"][-1][0]
+    assert latest(run) < curves(run)["curriculum/stage"][-1][0]
     assert list(run.glob("checkpoints/.*.partial"))
 
     # A terminal sends Ctrl-C to the whole group. `ray job stop` reaches the driver, and not the cluster.

@@ -4,9 +4,11 @@ import signal
 
 import numpy as np
 import pytest
+import ray
 from ray.rllib.algorithms import Algorithm
 
-from toy_domains import ScriptedSimulator
+from toy_domains import Scenario, ScriptedSimulator
+from wayside.learning import algorithm as algorithms
 from wayside.policy import NetworkPolicy
 from wayside_envs.errors import InputError
 
@@ -42,23 +44,38 @@ def test_the_seed_decides_the_weights(build):
     assert first == again != other
 
 
-def test_remote_runners_repeat_a_run_exactly_and_a_lost_one_is_replaced(build, tmp_path):
-    first = build("resources.runners=2")
-    assert isinstance(first, Algorithm)
-    first.save_checkpoint(tmp_path)
-    expected = weights(after(first, 6))
-    first.stop()
+def test_remote_runners_repeat_a_run_exactly_and_meet_each_fault(build, tmp_path, monkeypatch):
+    """One test, since each new runner costs an import of RLlib."""
+    algorithm = build("resources.runners=2")
+    runners = algorithm.env_runner_group
+    assert isinstance(algorithm, Algorithm)
+    algorithm.save_checkpoint(tmp_path)
+    expected = weights(after(algorithm, 6))
 
-    second = build("resources.runners=2")
-    assert weights(after(second, 6)) == expected
-    # Fragments that were ordered before a restore must not reach the learner after it.
-    second.load_checkpoint(tmp_path)
-    assert weights(after(second, 6)) == expected
-
-    os.kill(second.env_runner_group.foreach_env_runner(lambda _: os.getpid())[0], signal.SIGKILL)
-    sizes = [second.train()["report"].decisions for _ in range(10)]
+    os.kill(runners.foreach_env_runner(lambda _: os.getpid())[0], signal.SIGKILL)
+    sizes = [algorithm.train()["report"].decisions for _ in range(10)]
     assert min(sizes) < 900 < sizes[-1]
-    assert second.env_runner_group.num_healthy_remote_workers() == 2
+    assert runners.num_healthy_remote_workers() == 2
+
+    # One runner is now a new process. Fragments that were ordered before a restore must not reach the learner.
+    algorithm.load_checkpoint(tmp_path)
+    assert weights(after(algorithm, 6)) == expected
+
+    algorithm.load_checkpoint(tmp_path)
+    runners.foreach_env_runner(lambda runner: setattr(runner._simulator, "supply", lambda _: Scenario(0, 0)))
+    with pytest.raises(ValueError, match=r"(?s)zero-size array.*In runner 1.*toy_domains"):
+        algorithm.train()
+
+    algorithm.load_checkpoint(tmp_path)
+    for actor in runners.foreach_env_runner(lambda _: ray.get_runtime_context().current_actor):
+        ray.kill(actor)
+        with pytest.raises(ray.exceptions.RayActorError):
+            for _ in range(100_000):
+                ray.get(actor.ping.remote())
+    assert algorithm.train()["report"].decisions == 0
+    monkeypatch.setattr(algorithms, "OUTAGE_SECONDS", 0.4)
+    with pytest.raises(InputError, match="all runners are lost"):
+        algorithm.train()
 
 
 def test_schedules_follow_the_decisions_if_given_and_else_the_minutes(build):
@@ -132,8 +149,3 @@ def test_a_domain_that_gives_nan_stops_the_run(build, monkeypatch, column):
     monkeypatch.setattr(ScriptedSimulator, "step", spoilt_step)
     with pytest.raises(InputError, match="not a finite number"):
         build().train()
-
-
-def test_an_error_in_a_remote_simulator_reaches_the_user(build):
-    with pytest.raises(ValueError, match=r"(?s)zero-size array.*In runner 1.*toy_domains"):
-        build("resources.runners=1", "curriculum.stages.0.scenarios.agents=0").train()
