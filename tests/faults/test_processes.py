@@ -77,10 +77,14 @@ def is_alive(process):
     return False
 
 
-def runners(driver):
+def title(process):
     with suppress(psutil.NoSuchProcess):
-        return [child for child in driver.children(recursive=True) if "ArrayRunner" in "".join(child.cmdline())]
-    return []
+        return "".join(process.cmdline()[:1])
+    return ""
+
+
+def runners(driver):
+    return [child for child in driver.children(recursive=True) if "ArrayRunner" in title(child)]
 
 
 def latest(run):
@@ -90,8 +94,13 @@ def latest(run):
 def ends_with_its_family(driver, end):
     family = driver.children(recursive=True)
     assert {"raylet", "gcs_server"} <= {process.name() for process in family}
+    (agent,) = (process for process in family if "RuntimeEnvAgent" in title(process))
     end()
     status = driver.wait(240)
+    if status == -signal.SIGKILL:
+        # This one of Ray's processes gives its connections a minute to close.
+        with suppress(psutil.NoSuchProcess):
+            agent.kill()
     wait_for(lambda: not any(map(is_alive, family)))
     return status
 
