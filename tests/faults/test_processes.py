@@ -94,13 +94,16 @@ def latest(run):
 def ends_with_its_family(driver, end):
     family = driver.children(recursive=True)
     assert {"raylet", "gcs_server"} <= {process.name() for process in family}
-    (agent,) = (process for process in family if "RuntimeEnvAgent" in title(process))
+    agents = [
+        process for process in family if title(process).strip() in ("ray::DashboardAgent", "ray::RuntimeEnvAgent")
+    ]
     end()
     status = driver.wait(240)
     if status == -signal.SIGKILL:
-        # This one of Ray's processes gives its connections a minute to close.
-        with suppress(psutil.NoSuchProcess):
-            agent.kill()
+        # These two spend a minute on telling the dead head that their node has died.
+        for agent in agents:
+            with suppress(psutil.NoSuchProcess):
+                agent.kill()
     wait_for(lambda: not any(map(is_alive, family)))
     return status
 
