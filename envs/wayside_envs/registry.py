@@ -1,5 +1,6 @@
 """Finding domains, and the scenarios that users name."""
 
+import os
 import pkgutil
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -9,6 +10,7 @@ from typing import Any
 
 from wayside_envs.contract import Domain, Source
 from wayside_envs.errors import InputError
+from wayside_envs.paths import user_path
 
 
 def domain_names() -> list[str]:
@@ -42,8 +44,8 @@ def open_sources(domain: Domain, scenarios: str | Path | Mapping[str, Any], opti
     names = {f"{domain.name}/{name}": name for name in domain.scenarios}
     if scenarios in names:
         return domain.sources(names[str(scenarios)], options)
-    path = Path(scenarios).expanduser()
-    if not scenarios or not path.exists():
+    path = user_path(scenarios)
+    if not scenarios or not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for too long a name)
         raise InputError(f"{scenarios}: no such file, folder or built-in scenario{suggest(str(scenarios), [*names])}")
     return domain.sources(path, options)
 

@@ -12,10 +12,10 @@ from pydantic import BaseModel
 
 from wayside.config import Experiment, find_config, is_sweep, load_experiment, scenario_settings
 from wayside.document import Document
-from wayside.paths import user_path
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
 from wayside_envs.errors import InputError
+from wayside_envs.paths import user_path
 
 OWN_FOLDER = Path(".wayside")
 """Holds the config, and the files that lie outside the working directory."""

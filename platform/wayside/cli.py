@@ -5,8 +5,8 @@ import io
 import sys
 from collections.abc import Callable, Sequence
 
-from wayside.paths import user_path
 from wayside_envs.errors import InputError
+from wayside_envs.paths import user_path
 
 BAD_INPUT, INTERRUPTED = 2, 130
 

@@ -16,12 +16,12 @@ from rich.progress import track
 
 from wayside.config import load_experiment, shipped_configs
 from wayside.evaluate import play_episodes, print_comparison, print_scenarios, summarize
-from wayside.paths import user_path
 from wayside.player import find_export, load_player
 from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE
 from wayside.terminal import print_table
 from wayside_envs.contract import Domain
 from wayside_envs.errors import InputError
+from wayside_envs.paths import user_path
 from wayside_envs.registry import domain_names, load_domain, open_sources
 
 

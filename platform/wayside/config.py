@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from wayside.document import Document, Key
-from wayside.paths import user_path
 from wayside_envs.contract import Domain, Settings, Source, Spec
 from wayside_envs.errors import InputError
+from wayside_envs.paths import user_path
 from wayside_envs.registry import load_domain, open_sources, suggest
 
 MAX_DECISIONS = 10**15

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wayside.document import Document
-from wayside.paths import user_path
 from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE, Description, NetworkPolicy, check_domain
 from wayside_envs.contract import Baseline, Domain, Settings
 from wayside_envs.errors import InputError
+from wayside_envs.paths import user_path
 from wayside_envs.registry import domain_names, domain_of, load_domain, suggest
 
 

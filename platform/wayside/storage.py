@@ -13,8 +13,8 @@ from pathlib import Path, PurePosixPath
 import pyarrow
 from pyarrow.fs import FileSelector, FileSystem, FileType, LocalFileSystem
 
-from wayside.paths import user_path
 from wayside_envs.errors import InputError
+from wayside_envs.paths import user_path
 
 JOB_RESULTS = "~/wayside-results"
 """In a Ray job, relative paths start here, since Ray deletes the job's working directory."""

@@ -5,11 +5,16 @@ import pytest
 import torch
 
 from toy_domains import Source
+from tracks import draw, train
+from wayside.config import load_experiment
 from wayside.learning.algorithm import algorithm_config
 from wayside.learning.draw import draw_actions
 from wayside.learning.runner import ArrayRunner, Order
 from wayside.learning.seeds import TRAINING_SEEDS
 from wayside.learning.supply import CappedSupply
+from wayside_envs.rail.files.writing import write_scenario
+from wayside_envs.rail.network import EAST
+from wayside_envs.rail.scenario import Scenario
 
 
 def test_actions_are_drawn_with_the_probabilities_of_the_allowed_logits():
@@ -97,6 +102,15 @@ def test_a_runner_records_the_probabilities_and_values_that_the_learner_computes
     distribution = torch.distributions.Categorical(logits=outputs["action_dist_inputs"])
     torch.testing.assert_close(batch["action_logp"], distribution.log_prob(batch["actions"]))
     torch.testing.assert_close(batch["value_targets"] - batch["advantages"], 3 + 2 * outputs["vf_preds"])
+
+
+def test_scenarios_without_any_choice_are_an_error_and_no_endless_loop(tmp_path):
+    apart = draw([(0, 0), (0, 3)], [(2, 0), (2, 3)])
+    write_scenario(Scenario.build("apart", apart, [train(apart, (0, 1), EAST, (2, 1))], 5), tmp_path / "apart.pkl")
+    hopeless = load_experiment("rail-quick", [f"curriculum.stages={tmp_path}", "generator={}"])
+    runner = ArrayRunner(config=algorithm_config(hopeless), worker_index=0)
+    order = Order(0, 10, np.ones(1), runner.module.get_state())
+    assert "no agent had a choice" in str(runner.sample(order=order))
 
 
 def test_each_runner_and_iteration_has_its_own_chance(experiment):

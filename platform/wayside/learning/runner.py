@@ -20,10 +20,12 @@ from wayside.learning.seeds import Purpose, stream
 from wayside.learning.supply import CappedSupply
 from wayside.policy import policy_ids
 from wayside_envs.contract import CHOOSING, Rows
+from wayside_envs.errors import InputError
 
 if TYPE_CHECKING:
     from wayside.learning.algorithm import PPOConfig
 
+MOST_IDLE_EPISODES = 1000
 VALUE_CHUNK = 1024
 """Rows in one pass of the critic: few enough to stay in the processor's cache."""
 
@@ -117,6 +119,10 @@ class ArrayRunner(EnvRunner):
             calls.append(_Acted(rows, *drawn, np.full(len(rows.mask), version)))
             self._actions = calls[-1].actions
             decisions += np.count_nonzero(rows.status == CHOOSING)
+            if not decisions and len(episodes) > MOST_IDLE_EPISODES:
+                raise InputError(
+                    f"no agent had a choice to make in {MOST_IDLE_EPISODES:,} episodes; check the scenarios"
+                )
         batches, versions = self._close(_joined(calls))
         return Fragment(
             batches=batches,
