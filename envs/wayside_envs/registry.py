@@ -1,6 +1,5 @@
 """Finding domains, and the scenarios that users name."""
 
-import os
 import pkgutil
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -45,7 +44,7 @@ def open_sources(domain: Domain, scenarios: str | Path | Mapping[str, Any], opti
     if scenarios in names:
         return domain.sources(names[str(scenarios)], options)
     path = user_path(scenarios)
-    if not scenarios or not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for too long a name)
+    if not scenarios or not path.exists():
         raise InputError(f"{scenarios}: no such file, folder or built-in scenario{suggest(str(scenarios), [*names])}")
     return domain.sources(path, options)
 

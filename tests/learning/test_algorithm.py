@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -54,6 +55,9 @@ def test_remote_runners_repeat_a_run_exactly_and_meet_each_fault(build, tmp_path
 
     os.kill(runners.foreach_env_runner(lambda _: os.getpid())[0], signal.SIGKILL)
     sizes = [algorithm.train()["report"].decisions for _ in range(10)]
+    deadline = time.monotonic() + 180
+    while sizes[-1] <= 900 and time.monotonic() < deadline:  # until the new runner has imported RLlib
+        sizes.append(algorithm.train()["report"].decisions)
     assert min(sizes) < 900 < sizes[-1]
     assert runners.num_healthy_remote_workers() == 2
 

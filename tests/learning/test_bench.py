@@ -4,12 +4,12 @@ import pytest
 
 from toy_domains import SIGNS
 from wayside.bench import run, stock
-from wayside.config import Config, Learning
+from wayside.config import Config, Learning, Resources
 from wayside_envs.contract import Peer
 
 
 def test_bench_prints_and_saves_each_line_beside_its_peer(ray_running, monkeypatch, tmp_path, capsys):
-    small = {"learning": Learning(batch_size=400, minibatch_size=200)}
+    small = {"learning": Learning(batch_size=400, minibatch_size=200), "resources": Resources(runners=1, scenes=1)}
     validate = Config.model_validate
     monkeypatch.setattr(Config, "model_validate", lambda data: validate(data | small))
     monkeypatch.setattr(stock, "RUNNERS", 1)

@@ -73,7 +73,7 @@ def test_trains_reach_every_station_of_a_double_track_network_keeping_right(seed
     exits = np.where(wrong[network.nodes["exits"]], NOWHERE, network.nodes["exits"]).tolist()
     stations = [{node for cell in own.platforms for node in network.nodes_in(cell)} for own in network.stations]
     for own in stations:
-        seen = reached(exits, next(node for node in own if not wrong[node]))
+        seen = reached(exits, next(node for node in own if not network.nodes["wrong_side"][node]))
         assert all(seen & other for other in stations)
 
 

@@ -49,7 +49,8 @@ def same(first, second):
         all(np.array_equal(getattr(first, name), getattr(second, name)) for name in ("trains", "stops", "platforms"))
         and np.array_equal(first.network.grid, second.network.grid)
         and np.array_equal(first.random_state.key, second.random_state.key)
-        and (first.max_steps, first.malfunctions) == (second.max_steps, second.malfunctions)
+        and first.max_steps == second.max_steps
+        and pickle.dumps(first.malfunctions) == pickle.dumps(second.malfunctions)
     )
 
 
