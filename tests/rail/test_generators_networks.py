@@ -73,8 +73,10 @@ def test_trains_reach_every_station_of_a_double_track_network_keeping_right(seed
     exits = np.where(wrong[network.nodes["exits"]], NOWHERE, network.nodes["exits"]).tolist()
     stations = [{node for cell in own.platforms for node in network.nodes_in(cell)} for own in network.stations]
     for own in stations:
-        seen = reached(exits, next(node for node in own if not network.nodes["wrong_side"][node]))
-        assert all(seen & other for other in stations)
+        # The middle one of an odd number of platforms counts as right in both directions, but leads on in only one.
+        starts = [node for node in own if not network.nodes["wrong_side"][node]]
+        stuck = [node for node in starts if not all(reached(exits, node) & other for other in stations)]
+        assert len(stuck) <= len(own) // 2 % 2
 
 
 @pytest.mark.parametrize("seed", range(4))
