@@ -33,13 +33,13 @@ def inline(function: Function) -> Function:
 def entry(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk."""
     # Numba checks only the function's own file, so a change in a kernel that it calls would leave the cache stale.
-    function.__qualname__ += "_" + _fingerprint(function.__module__)
+    function.__qualname__ += "_" + fingerprint(function.__module__)
     return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
 
 
 @functools.cache
-def _fingerprint(module: str) -> str:
+def fingerprint(module: str) -> str:
     """A hash of a module's source and of all that it imports from its own package."""
     source = Path(inspect.getfile(sys.modules[module])).read_bytes()
     imported = re.findall(rb"^from (%b\.\S+) import" % module.partition(".")[0].encode(), source, re.MULTILINE)
-    return hashlib.sha256(source + "".join(_fingerprint(name.decode()) for name in imported).encode()).hexdigest()[:8]
+    return hashlib.sha256(source + "".join(fingerprint(name.decode()) for name in imported).encode()).hexdigest()[:8]

@@ -28,6 +28,16 @@ class Spec:
     actions: tuple[str, ...]
     groups: tuple[str, ...] = ("agent",)
     """Kinds of agent, which may each have a policy of their own."""
+    action_features: int = 0
+    """If above 0, an observation ends with this many values for each action in turn.
+
+    The actor then rates each allowed action with the same weights, from its values and the common ones before them.
+    The critic reads only the common ones.
+    """
+
+    @property
+    def common_size(self) -> int:
+        return self.observation_size - len(self.actions) * self.action_features
 
 
 class Scenario(Protocol):
@@ -169,6 +179,16 @@ class Domain(ABC):
 
     It gets a baseline's name (`str`) or the folder of a policy's files (`Path`).
     """
+    viewer: str | None = None
+    """The import path of the class that draws the domain's episodes."""
+    dialect: str | None = None
+    """The import path of the class that words observations and actions for servers and language models."""
+    penalties: tuple[str, ...] = ()
+    """The metrics that tell where an episode's loss comes from, all in one unit."""
+    objectives: tuple[str, ...] = ()
+    """The metrics that trade against each other, less being better. The option `weights` maps each to its weight."""
+    bench_agents: tuple[int, ...] = (25, 532)
+    """The sizes that `wayside bench` times, unless it is given others."""
 
     @abstractmethod
     def spec(self, options: Any) -> Spec: ...
@@ -182,6 +202,15 @@ class Domain(ABC):
 
     @abstractmethod
     def simulator(self, scenes: int, supply: Supply, options: Any, record: bool = False) -> Simulator: ...
+
+    def referee(self, scenario: Any, options: Any, record: bool = False) -> Simulator:
+        """The simulator that judges one episode of this scenario. It may be slower and truer than the one that trains."""
+        scenarios = iter([scenario])
+        return self.simulator(1, lambda _: next(scenarios, None), options, record)
+
+    def appraise(self, scenario: Any, options: Any, metrics: Mapping[str, float]) -> dict[str, float]:
+        """Further metrics of an evaluated episode that are too dear for training, such as the gap to a bound."""
+        return {}
 
     def bench_source(self, agents: int) -> Source:
         """Typical scenarios with this many agents."""

@@ -23,9 +23,10 @@ def evaluate(
     sources: Sequence[Source],
     seeds: Sequence[int],
     save_actions: Path | None = None,
+    appraise: bool = True,
 ) -> list[dict[str, Any]]:
     """One row for each source and seed: `scenario`, `seed`, `score` and the domain's other metrics."""
-    return list(play_episodes(domain, options, policy_factory, sources, seeds, save_actions))
+    return list(play_episodes(domain, options, policy_factory, sources, seeds, save_actions, appraise))
 
 
 def play_episodes(
@@ -35,6 +36,7 @@ def play_episodes(
     sources: Sequence[Source],
     seeds: Sequence[int],
     save_actions: Path | None = None,
+    appraise: bool = True,
 ) -> Iterator[dict[str, Any]]:
     """The rows of `evaluate`, as they come. Each episode has a simulator of its own, so none affects another."""
     taken: set[str] = set()
@@ -46,7 +48,9 @@ def play_episodes(
             rows = simulator.step(policy(rows))
         if save_actions:
             simulator.save_actions(0, save_actions / _claim_stem(source.name, seed, taken))
-        metrics = {name: float(value) for name, value in rows.episodes[0].metrics.items()}
+        _, scenario, results = rows.episodes[0]
+        appraisal = domain.appraise(scenario, options, results) if appraise else {}
+        metrics = {name: float(value) for name, value in (results | appraisal).items()}
         yield {"scenario": source.name, "seed": int(seed), "score": metrics.pop("score"), **metrics}
 
 
@@ -100,8 +104,7 @@ def _cell(value: Any) -> str:
 
 
 def _simulator_for(domain: Domain, options: Settings, scenario: Any, record: bool) -> Simulator:
-    scenarios = iter([scenario])
-    simulator = domain.simulator(1, lambda _: next(scenarios, None), options, record)
+    simulator = domain.referee(scenario, options, record)
     if record and type(simulator).save_actions is Simulator.save_actions:
         raise InputError(f"--save-actions: the domain {domain.name} cannot save its actions")
     return simulator

@@ -96,5 +96,5 @@ class Validator:
         if len(played) == len(self._suite):
             return False
         source, seed = self._suite[len(played)]
-        played += evaluate(self._experiment.domain, self._experiment.options, policy, [source], [seed])
+        played += evaluate(self._experiment.domain, self._experiment.options, policy, [source], [seed], appraise=False)
         return True

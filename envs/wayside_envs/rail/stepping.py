@@ -1,10 +1,10 @@
 """Running many scenes, each until one of its trains has a choice to make."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numba.typed import List
 
+from wayside_envs.batch import Table
 from wayside_envs.compiled import entry, inline, kernel
 from wayside_envs.contract import CHOOSING, ENDED
 from wayside_envs.rail.choices import choose, is_due, offer
@@ -20,60 +20,19 @@ FORECAST_AGE = 8
 """Planned times are brought up to date at most this often, in steps."""
 
 
-class Table(NamedTuple):
-    """The columns of `Rows`, with room for every train."""
-
-    scene: np.ndarray
-    agent: np.ndarray
-    group: np.ndarray
-    observation: np.ndarray
-    summary: np.ndarray
-    mask: np.ndarray
-    reward: np.ndarray
-    elapsed: np.ndarray
-    status: np.ndarray
-
-
-@entry
-def scene_list(scene: Scene, count: int) -> Any:
-    return List([scene] * count)
-
-
-@entry
-def replace_scene(scenes: Any, number: int, scene: Scene) -> None:
-    scenes[number] = scene
-
-
-@entry
-def list_choices(
-    scene: np.ndarray, train: np.ndarray, status: np.ndarray, mask: np.ndarray, actions: np.ndarray
-) -> tuple[np.ndarray, int]:
-    """Scene, train and action wherever a train changes its plan; and the first row that breaks its mask, or NONE."""
-    choices, count = np.empty((len(actions), 3), np.int64), 0
-    for row, action in enumerate(actions):
-        if status[row] == CHOOSING and action != KEEP:
-            if not (0 <= action < mask.shape[1] and mask[row, action]):
-                return choices, row
-            choices[count, 0], choices[count, 1], choices[count, 2] = scene[row], train[row], action
-            count += 1
-    return choices[:count], NONE
-
-
 @entry
 def advance(
     scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table, blame_weight: float, most_steps: int
 ) -> tuple[int, int]:
-    """Carry out the choices, given as scene, train and action in the order of scenes, and fill the table with rows.
-
-    Clears `running` for the scenes that end. Returns the number of rows and of train-steps.
-    """
+    """As `SceneBatch.advance` asks."""
     rows, train_steps, taken = 0, 0, 0
     for number in range(len(scenes)):
         if not running[number]:
             continue
         scene, first_row = scenes[number], rows
         while taken < len(choices) and choices[taken, 0] == number:
-            choose(scene, choices[taken, 1], choices[taken, 2])
+            if choices[taken, 2] != KEEP:
+                choose(scene, choices[taken, 1], choices[taken, 2])
             taken += 1
         episode = scene.railway.episode[0]
         started = episode.step
