@@ -29,7 +29,7 @@ class Table(NamedTuple):
 
 
 class SceneBatch(Simulator, Generic[Scene]):
-    """A simulator whose scenes are named tuples of arrays, each of its own size. A call gives an agent one row at most."""
+    """Scenes are named tuples of arrays, each of its own size. A call gives an agent one row at most."""
 
     def __init__(self, spec: Spec, scenes: int, supply: Supply) -> None:
         self.spec = spec

@@ -204,7 +204,7 @@ class Domain(ABC):
     def simulator(self, scenes: int, supply: Supply, options: Any, record: bool = False) -> Simulator: ...
 
     def referee(self, scenario: Any, options: Any, record: bool = False) -> Simulator:
-        """The simulator that judges one episode of this scenario. It may be slower and truer than the one that trains."""
+        """The simulator that judges one episode. It may be slower and truer than the one that trains."""
         scenarios = iter([scenario])
         return self.simulator(1, lambda _: next(scenarios, None), options, record)
 
