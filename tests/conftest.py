@@ -1,5 +1,6 @@
 import pytest
 
+from browser import chromium, open_page  # noqa: F401
 from wayside.launcher import prepare_ray, ray_session
 
 # Before any test module imports Ray.
