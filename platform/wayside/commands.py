@@ -6,8 +6,6 @@ import sys
 import tempfile
 import time
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import pydantic_core
@@ -16,6 +14,7 @@ from rich.progress import track
 
 from wayside.config import load_experiment, shipped_configs
 from wayside.evaluate import play_episodes, print_comparison, print_scenarios, summarize
+from wayside.outputs import check_output_file, check_output_folder, writing
 from wayside.player import find_export, load_player
 from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE
 from wayside.terminal import print_table
@@ -64,9 +63,9 @@ def run_evaluate(arguments: Namespace) -> None:
     if export := find_export(user_path(arguments.policy)):
         inputs += [export / DESCRIPTION_FILE, export / WEIGHTS_FILE]
     if arguments.json:
-        _check_output_file(arguments.json, inputs)
+        check_output_file(arguments.json, inputs)
     if arguments.save_actions:
-        _check_output_folder(arguments.save_actions)
+        check_output_folder(arguments.save_actions)
 
     seeds = range(arguments.seed, arguments.seed + arguments.episodes)
     episodes = play_episodes(domain, options, factory, sources, seeds, arguments.save_actions)
@@ -80,7 +79,7 @@ def run_evaluate(arguments: Namespace) -> None:
     print_comparison({arguments.policy: rows})
     if arguments.json:
         text = pydantic_core.to_json({"episodes": rows, "summary": summarize(rows)}, indent=2, inf_nan_mode="null")
-        with _writing(arguments.json):
+        with writing(arguments.json):
             arguments.json.write_bytes(text + b"\n")
 
 
@@ -90,7 +89,7 @@ def run_export(arguments: Namespace) -> None:
         raise InputError(f"{arguments.policy}: the domain {domain.name} has no format to export to")
     is_named = arguments.policy in [f"{domain.name}/{name}" for name in (*domain.baselines, *domain.pretrained)]
     stored = None if is_named else find_export(user_path(arguments.policy))
-    with _writing(folder):
+    with writing(folder):
         if folder.exists():
             raise InputError(f"{folder}: already exists, and export never overwrites anything; name a new folder")
         folder.mkdir(parents=True)
@@ -106,14 +105,16 @@ def run_bench(arguments: Namespace) -> None:
     domains = [domain for domain in named if type(domain).bench_source is not Domain.bench_source]
     if not domains:
         raise InputError(f"there is no benchmark for {', '.join(domain.name for domain in named)}")
+    if len(domains) > 1 and (option := "--json" if arguments.json else "--scenario" if arguments.scenario else None):
+        raise InputError(f"{option} is for one domain; name one of {', '.join(domain.name for domain in domains)}")
     if arguments.json:
-        if len(domains) > 1:
-            raise InputError(f"--json holds one domain; name one of {', '.join(domain.name for domain in domains)}")
-        _check_output_file(arguments.json, [])
+        check_output_file(arguments.json, [])
     from wayside.bench.run import bench
 
     for domain in domains:
-        bench(domain, arguments.agents, arguments.seconds, arguments.json)
+        sources = [source for scenarios in arguments.scenario for source in open_sources(domain, scenarios)]
+        sources += map(domain.bench_source, arguments.agents or (() if sources else domain.bench_agents))
+        bench(domain, sources, arguments.seconds, arguments.json, learning=not arguments.simulator)
 
 
 def run_list(arguments: Namespace) -> None:
@@ -137,30 +138,3 @@ def run_list(arguments: Namespace) -> None:
 def _first_comment(path: Path) -> str:
     lines = path.read_text(encoding="utf-8").splitlines()
     return next((line.lstrip("# ") for line in lines if line.startswith("#")), "")
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
-
-
-def _check_output_folder(folder: Path) -> None:
-    with _writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-
-
-def _check_output_file(path: Path, inputs: list[Path]) -> None:
-    """Fails now if it would later, and leaves an existing file as it is."""
-    with _writing(path):
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch()
-            path.resolve().unlink()
-        elif any(path.resolve().is_relative_to(source.resolve()) for source in inputs):
-            raise InputError(f"{path}: is among the inputs, and would be overwritten")
-        elif not path.is_fifo():
-            path.open("ab").close()

@@ -1,0 +1,35 @@
+"""The files that commands write: checked before the work begins, and never one of the inputs."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wayside_envs.errors import InputError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
+
+
+def check_output_folder(folder: Path) -> None:
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+def check_output_file(path: Path, inputs: list[Path]) -> None:
+    """Fails now if it would later, and leaves an existing file as it is."""
+    with writing(path):
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+            path.resolve().unlink()
+        elif any(path.resolve().is_relative_to(source.resolve()) for source in inputs):
+            raise InputError(f"{path}: is among the inputs, and would be overwritten")
+        elif not path.is_fifo():
+            path.open("ab").close()
