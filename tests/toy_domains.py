@@ -142,6 +142,23 @@ class Relay(ToyDomain):
         return end, right
 
 
+class Prices(ToyDomain):
+    """Each action has a price, and a common value says whether the dearest or the cheapest allowed one earns 1."""
+
+    name = "prices"
+    sizes = Spec(observation_size=1 + 12 * 2, summary_size=1, actions=tuple("abcdefghijkl"), action_features=2)
+
+    def play(self, count, rng):
+        agents, wish = np.arange(count), rng.choice([-1, 1], size=(count, 1))
+        asked, end = self.rows(agents), self.rows(agents, ENDED)
+        prices, noise = rng.uniform(-1, 1, (2, count, 12))
+        asked.mask[:] = rng.random((count, 12)).argsort(axis=1) < 4
+        asked.observation[:, :1], asked.observation[:, 1::2], asked.observation[:, 2::2] = wish, prices, noise
+        end.reward[:] = (yield asked) == np.where(asked.mask, wish * prices, -2).argmax(axis=1)
+        return end, end.reward.mean()
+
+
+PRICES = Prices()
 SIGNS = Signs("signs", contrary=False)
 CONTRARY_SIGNS = Signs("contrary-signs", contrary=True)
 RELAY = Relay()

@@ -12,6 +12,8 @@ from pydantic import BaseModel
 
 from wayside.config import Experiment, find_config, is_sweep, load_experiment, scenario_settings
 from wayside.document import Document
+from wayside.player import find_export
+from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
 from wayside_envs.errors import InputError
@@ -63,11 +65,13 @@ def _write_zip(archive: Path, texts: dict[Path, str], files: dict[Path, Path]) -
 
 
 def _named_paths(experiment: Experiment) -> Iterator[Path]:
-    """Scenario files and folders, and each setting of the generator or the options whose type is `Path`."""
+    """Scenarios, the policy to start from, and each setting of the generator or the options whose type is `Path`."""
     config, domain = experiment.config, experiment.domain
     stages = config.curriculum.stages
     entries = [stages] if isinstance(stages, str) else [entry for stage in stages for entry in stage.scenarios]
     yield from _paths_within(experiment.options)
+    if config.start_from and config.start_from not in [f"{domain.name}/{name}" for name in domain.pretrained]:
+        yield Path(config.start_from)
     for entry in [*entries, *config.validation.scenarios]:
         if isinstance(entry, dict):
             yield from _paths_within(domain.generator.model_validate(scenario_settings(config, entry)))
@@ -87,6 +91,8 @@ def _paths_within(value: Any) -> Iterator[Path]:
 
 def _files_read(path: Path, experiment: Experiment) -> list[Path]:
     """Relative to `path`. Only the domain knows which of a folder's files are scenarios, so we watch it open them."""
+    if path.is_dir() and (export := find_export(path)):
+        return [export.relative_to(path) / name for name in (DESCRIPTION_FILE, WEIGHTS_FILE)]
     if not path.is_dir():
         return [Path()] if path.exists() else []
     opened: list[Path] = []

@@ -80,7 +80,9 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     add = add_command("bench", "Measure speed beside the peers.")
     add("domain", metavar="DOMAIN", nargs="?", help="default: every domain that has a benchmark")
-    add("--agents", metavar="N", type=_bounded(int, 1, 10**6), nargs="+", default=[25, 532], help="default: 25 532")
+    add("--agents", metavar="N", type=_bounded(int, 1, 10**6), nargs="+", help="default: the domain's usual sizes")
+    add("--scenario", nargs="+", default=[], help="time these, such as a .sumocfg, in place of the usual sizes")
+    add("--simulator", action="store_true", help="time only the simulator, and no learning")
     add("--seconds", type=_bounded(float, 0.01, 3600), default=10.0, help="for each measurement (default: 10)")
     add("--json", metavar="FILE", type=user_path, help="write the figures to this file")
 

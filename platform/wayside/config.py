@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from wayside.document import Document, Key
+from wayside.player import find_export
+from wayside.policy import NetworkPolicy, policy_ids
 from wayside_envs.contract import Domain, Settings, Source, Spec
 from wayside_envs.errors import InputError
 from wayside_envs.paths import user_path
@@ -161,6 +163,8 @@ class Config(Settings):
     """MAPPO's critic also sees a summary of the scene."""
     policies: Literal["shared", "per_group"] = "shared"
     """One policy for all agents, or one for each of the domain's groups."""
+    start_from: str | None = None
+    """A trained policy whose actor the run starts with: a run, a checkpoint, an export or a shipped name."""
     network: Network = Network()
     learning: Learning = Learning()
     resources: Resources = Resources()
@@ -181,6 +185,7 @@ class Experiment:
     stages: list[list[Source]]
     stage_names: list[str]
     validation: list[Source]
+    start: NetworkPolicy | None = None
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -243,8 +248,25 @@ def build_experiment(name: str, document: Document, opener: Callable[..., list[S
         if config.curriculum.mode == "staged" and not config.curriculum.rule(index).is_set:
             cause = f"the stage {stage!r} never ends; give it, or the curriculum, advance.score or advance.decisions"
             raise document.error(("curriculum", "stages") + ((index,) if isinstance(listed, list) else ()), cause)
-    config = _resolved(config, options)
-    return Experiment(name, config, domain, options, spec, stages, names, validation)
+    with document.checking(Config, ("start_from",)):
+        start = _starting_policy(config, domain, options)
+    return Experiment(name, _resolved(config, options, start), domain, options, spec, stages, names, validation, start)
+
+
+def _starting_policy(config: Config, domain: Domain, options: Settings) -> NetworkPolicy | None:
+    if config.start_from is None:
+        return None
+    shipped = {f"{domain.name}/{name}": folder for name, folder in domain.pretrained.items()}
+    folder = find_export(shipped.get(config.start_from) or user_path(config.start_from))
+    if folder is None:
+        raise InputError(f"{config.start_from}: is not a trained policy{suggest(config.start_from, [*shipped])}")
+    start = NetworkPolicy.load(folder, domain, options)
+    if {*start.actors} != {*policy_ids(config.policies, start.spec)}:
+        raise InputError(f"{config.start_from}: was not trained with `policies: {config.policies}`")
+    for hidden in start.hidden.values():
+        if "hidden" in config.network.model_fields_set and hidden != config.network.hidden:
+            raise InputError(f"{config.start_from}: has the hidden layers {hidden}, and network.hidden has others")
+    return start
 
 
 def scenario_settings(config: Config, entry: Any) -> Any:
@@ -261,13 +283,15 @@ def find_config(name_or_path: str | Path) -> Path:
     return path
 
 
-def _resolved(config: Config, options: Settings) -> Config:
+def _resolved(config: Config, options: Settings, start: NetworkPolicy | None) -> Config:
     """With the domain's defaults and each stage's rule written out, so that a dump loads as the same experiment."""
     curriculum = config.curriculum
     if isinstance(curriculum.stages, list):
         stages = [stage.model_copy(update={"advance": curriculum.rule(i)}) for i, stage in enumerate(curriculum.stages)]
         curriculum = curriculum.model_copy(update={"stages": stages})
-    return config.model_copy(update={"options": options.model_dump(mode="json"), "curriculum": curriculum})
+    network = Network(hidden=next(iter(start.hidden.values()))) if start else config.network
+    changes = {"options": options.model_dump(mode="json"), "curriculum": curriculum, "network": network}
+    return config.model_copy(update=changes)
 
 
 def _merged(common: Any, own: Any) -> Any:

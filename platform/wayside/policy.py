@@ -14,7 +14,7 @@ from wayside.document import Document
 from wayside_envs.contract import Domain, Rows, Settings, Simulator, Spec
 from wayside_envs.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION_FILE, WEIGHTS_FILE = "policy.json", "policy.safetensors"
 SHARED = "shared"
 
@@ -27,6 +27,13 @@ def policy_ids(policies: str, spec: Spec) -> list[str]:
     return [SHARED] * len(spec.groups) if policies == "shared" else list(spec.groups)
 
 
+def actor_widths(spec: Spec, hidden: list[int]) -> list[int]:
+    """From the inputs to the outputs."""
+    if spec.action_features:
+        return [spec.common_size + spec.action_features, *hidden, 1]
+    return [spec.observation_size, *hidden, len(spec.actions)]
+
+
 class Description(Settings):
     """The content of policy.json."""
 
@@ -37,6 +44,8 @@ class Description(Settings):
     observation_size: int
     actions: tuple[str, ...]
     groups: tuple[str, ...]
+    action_features: int = 0
+    """Format 1 has none."""
     hidden: dict[str, list[int]]
     """The widths of each actor's hidden layers, by policy id."""
     weights_sha256: str
@@ -69,13 +78,25 @@ class NetworkPolicy:
 
     def __call__(self, rows: Rows) -> np.ndarray:
         if SHARED in self.actors:
-            logits = _forward(self.actors[SHARED], rows.observation)
+            logits = self._rate(self.actors[SHARED], rows.observation, rows.mask)
         else:
             logits = np.empty(rows.mask.shape, np.float32)
             for index, group in enumerate(self.spec.groups):
                 members = rows.group == index
-                logits[members] = _forward(self.actors[group], rows.observation[members])
+                logits[members] = self._rate(self.actors[group], rows.observation[members], rows.mask[members])
         return np.where(rows.mask, logits, -np.inf).argmax(axis=1)
+
+    def _rate(self, layers: Layers, observation: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        if not self.spec.action_features:
+            return _forward(layers, observation)
+        common, logits = self.spec.common_size, np.zeros(mask.shape, np.float32)
+        own = observation[:, common:].reshape(*mask.shape, self.spec.action_features)
+        logits[mask] = _forward(layers, np.hstack([observation[mask.nonzero()[0], :common], own[mask]]))[:, 0]
+        return logits
+
+    @property
+    def hidden(self) -> dict[str, list[int]]:
+        return {policy_id: [len(bias) for _, bias in layers[:-1]] for policy_id, layers in self.actors.items()}
 
     def factory(self, simulator: Simulator, seed: int) -> Self:
         """The policy in the form of a `Baseline`."""
@@ -97,7 +118,8 @@ class NetworkPolicy:
             observation_size=self.spec.observation_size,
             actions=self.spec.actions,
             groups=self.spec.groups,
-            hidden={policy_id: [len(bias) for _, bias in layers[:-1]] for policy_id, layers in self.actors.items()},
+            action_features=self.spec.action_features,
+            hidden=self.hidden,
             weights_sha256=hashlib.sha256(weights).hexdigest(),
         )
         contents = {WEIGHTS_FILE: weights, DESCRIPTION_FILE: description.model_dump_json(indent=2).encode() + b"\n"}
@@ -113,12 +135,14 @@ class NetworkPolicy:
         """Open an export for use with this domain and these options."""
         description, spec = Description.read(folder), domain.spec(options)
         check_domain(folder, description, domain)
-        compared = ["observation_size", "actions"] + ([] if SHARED in description.hidden else ["groups"])
+        compared = ["observation_size", "actions", "action_features"] + (
+            [] if SHARED in description.hidden else ["groups"]
+        )
         for size in compared:
             stored, needed = getattr(description, size), getattr(spec, size)
             if stored != needed:
                 raise InputError(f"{folder}: the policy has {size} {stored}, but these options need {needed}")
-        return cls(domain, options, _read_actors(folder / WEIGHTS_FILE, description))
+        return cls(domain, options, _read_actors(folder / WEIGHTS_FILE, description, spec))
 
 
 def check_domain(folder: Path, description: Description, domain: Domain) -> None:
@@ -138,7 +162,7 @@ def _forward(layers: Layers, values: np.ndarray) -> np.ndarray:
     return values @ weight.T + bias
 
 
-def _read_actors(path: Path, description: Description) -> dict[str, Layers]:
+def _read_actors(path: Path, description: Description, spec: Spec) -> dict[str, Layers]:
     try:
         content = path.read_bytes()
         tensors = safetensors.numpy.load(content)
@@ -158,7 +182,7 @@ def _read_actors(path: Path, description: Description) -> dict[str, Layers]:
 
     actors = {}
     for policy_id in [SHARED] if SHARED in description.hidden else description.groups:
-        widths = [description.observation_size, *description.hidden.get(policy_id, []), len(description.actions)]
+        widths = actor_widths(spec, description.hidden.get(policy_id, []))
         actors[policy_id] = [
             (tensor(f"{policy_id}.{index}.weight", outputs, inputs), tensor(f"{policy_id}.{index}.bias", outputs))
             for index, (inputs, outputs) in enumerate(pairwise(widths))

@@ -15,7 +15,7 @@ def test_bench_prints_and_saves_each_line_beside_its_peer(ray_running, monkeypat
     monkeypatch.setattr(stock, "RUNNERS", 1)
     monkeypatch.setattr(type(SIGNS), "bench", lambda *_: [Peer("steps", 3000.0, "snail", 2.0, 2000)])
     monkeypatch.setenv("COLUMNS", "140")
-    run.bench(SIGNS, [25], 0.01, tmp_path / "bench.json")
+    run.bench(SIGNS, [SIGNS.bench_source(25)], 0.01, tmp_path / "bench.json")
 
     lines = json.loads((tmp_path / "bench.json").read_text())["lines"]
     assert [line["target"] for line in lines] == [2000, 5, 0.65, 25]

@@ -14,14 +14,18 @@ from wayside_envs.contract import Domain, Peer, Source
 STOCK_TARGET, BARE_TARGET, AGENT_STEPS_TARGET = 5, 0.65, 25
 
 
-def bench(domain: Domain, agents: list[int], seconds: float, json_path: Path | None = None) -> None:
+def bench(
+    domain: Domain, sources: list[Source], seconds: float, json_path: Path | None = None, learning: bool = True
+) -> None:
     """Each measurement lasts at least `seconds`, not counting its start-up."""
-    sources = {count: domain.bench_source(count) for count in agents}
     lines = []
     with open_display() as display:
-        for count, source in sources.items():
+        for source in sources:
+            count = source.max_agents
             display.status(f"{count} agents: timing the simulator")
-            peers = [*domain.bench(source, seconds), *learning_peers(_experiment(domain, source), seconds, display)]
+            peers = domain.bench(source, seconds)
+            if learning:
+                peers += learning_peers(_experiment(domain, source), seconds, display)
             lines += [(count, peer) for peer in peers]
     print_table(["per second", "Wayside", "peer", "ratio", "target"], [_cells(*line) for line in lines])
     if json_path:

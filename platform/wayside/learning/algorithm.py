@@ -22,7 +22,7 @@ from wayside.curriculum import Curriculum
 from wayside.launcher import on_cluster
 from wayside.learning.checkpoint import read_state, write_state
 from wayside.learning.learner import MEASURES, ArrayLearner, BatchFacts, Lesson
-from wayside.learning.module import ActorCritic, actor_layers, updates_seen
+from wayside.learning.module import ActorCritic, actor_layers, updates_seen, with_actor
 from wayside.learning.room import check_room
 from wayside.learning.runner import ArrayRunner, Batch, Fragment, Order
 from wayside.learning.seeds import Purpose, stream
@@ -74,10 +74,9 @@ class PPOConfig(AlgorithmConfig):
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (spec.observation_size,))
         self.action_space = gymnasium.spaces.Discrete(len(spec.actions))
         sizes = {
-            "observation_size": spec.observation_size,
+            "spec": spec,
             "summary_size": spec.summary_size if self.central_critic else 0,
             "hidden": config.network.hidden,
-            "actions": len(spec.actions),
         }
         modules = {}
         for index, name in enumerate(dict.fromkeys(policy_ids(config.policies, spec))):
@@ -124,6 +123,9 @@ class PPO(TidyAlgorithm):
         self.experiment: Experiment = self.config.experiment
         settings, stages = self.experiment.config, self.experiment.stages
         self.curriculum = Curriculum(settings.curriculum, [len(stage) for stage in stages], self.experiment.stage_names)
+        if start := self.experiment.start:
+            weights = self.learner_group.get_weights()
+            self.learner_group.set_weights({name: with_actor(weights[name], start.actors[name]) for name in weights})
         self.decisions = 0
         """Learned from so far."""
         self._ordered = 0

@@ -144,10 +144,10 @@ class ArrayRunner(EnvRunner):
     def _logits(self, rows: Rows) -> np.ndarray:
         if len(self._policies) == 1:
             (policy,) = self._policies.values()
-            return policy.actor(torch.from_numpy(rows.observation)).numpy()
+            return policy.logits(rows.observation, rows.mask)
         logits = np.empty(rows.mask.shape, np.float32)
         for name, members in self._members(rows).items():
-            logits[members] = self._policies[name].actor(torch.from_numpy(rows.observation[members])).numpy()
+            logits[members] = self._policies[name].logits(rows.observation[members], rows.mask[members])
         return logits
 
     def _critic_inputs(self, rows: Rows, indices: np.ndarray) -> Batch:
