@@ -1,0 +1,1 @@
+"""Traffic signals: each intersection chooses its next phase."""
