@@ -1,0 +1,1 @@
+"""Intermodal freight and supply chains, with each shipment an agent."""
