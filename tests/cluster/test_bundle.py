@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from zipfile import ZipFile
 
+import numpy as np
 import pytest
 import yaml
 
@@ -121,3 +122,12 @@ def test_an_upload_past_the_limit_names_the_file(project, tmp_path, monkeypatch)
 def test_a_mistake_is_found_before_the_address_is_looked_at(project, capsys, argument, cause):
     assert main(["submit", "toy.yaml", argument, "--address", "none"]) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_the_policy_to_start_from_travels_without_the_rest_of_its_run(project, tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "stored" / "run-1", "../earlier")
+    Path("tune.yaml").write_text("{domain: rail, stop: {minutes: 1}, curriculum: {stages: rail/small}}")
+    expected = load_experiment("tune.yaml", ["start_from=~/earlier"]).start.actors
+    command, contents = unpack_elsewhere("tune.yaml", ["start_from=~/earlier"], tmp_path)
+    assert len(contents) == 2
+    np.testing.assert_equal(load_experiment(command[2], command[3:]).start.actors, expected)

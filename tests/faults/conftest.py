@@ -1,7 +1,4 @@
 import pytest
-import yaml
-
-from wayside.config import load_experiment
 
 TOY = {
     "domain": "toy_domains:SIGNS",
@@ -20,15 +17,8 @@ TOY = {
 
 
 @pytest.fixture
-def config_file(tmp_path):
-    path = tmp_path / "toy.yaml"
-    path.write_text(yaml.safe_dump(TOY))
-    return path
-
-
-@pytest.fixture
-def experiment(config_file):
-    return lambda *overrides: load_experiment(config_file, overrides)
+def toy_config():
+    return TOY
 
 
 @pytest.fixture

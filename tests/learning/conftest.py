@@ -1,7 +1,5 @@
 import pytest
-import yaml
 
-from wayside.config import load_experiment
 from wayside.evaluate import evaluate, summarize
 from wayside.learning.algorithm import algorithm_config
 
@@ -16,15 +14,8 @@ TOY = {
 
 
 @pytest.fixture
-def config_file(tmp_path):
-    path = tmp_path / "toy.yaml"
-    path.write_text(yaml.safe_dump(TOY))
-    return path
-
-
-@pytest.fixture
-def experiment(config_file):
-    return lambda *overrides: load_experiment(config_file, overrides)
+def toy_config():
+    return TOY
 
 
 @pytest.fixture
