@@ -1,7 +1,7 @@
 # LogiFlow's three tasks side by side. The recipe of logiflow/pretrained.
 domain: logiflow
 algorithm: ppo
-stop: {decisions: 4e6}
+stop: {decisions: 2e6}
 
 network: {hidden: [64, 64]}
 
@@ -21,6 +21,6 @@ curriculum:
       scenarios: [logiflow/easy, logiflow/medium, logiflow/hard]
 
 validation:
-  episodes: 20
-  every: 1e6
+  episodes: 30
+  every: 250e3
   baselines: [pull]

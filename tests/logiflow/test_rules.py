@@ -53,6 +53,7 @@ def test_any_moves_play_as_in_the_twin(stock):
         while not rows.episodes:
             move = any_move(rng, move) if stock < 12 or twin.t > 30 else Move(0, 4, 1)
             simulator.propose(move)
+            assert simulator.intended_move(0) == (*move[:2], move[2] or twin.order().volume)
             rows, invalid = simulator.step(rows.mask.argmax(axis=1)), twin.invalid
             twin.step(*move)
             assert_alike(simulator, twin)
@@ -71,9 +72,9 @@ def test_actions_send_all_they_can_and_fail_only_by_a_new_disruption():
         while not rows.episodes:
             (source, dest), order = ARCS[(actions := policy(rows))[0]], twin.order()
             most = min(twin.loads[source] + order.volume * (source == order.supplier), max(25, 1.8 * order.volume), 60)
-            rows = simulator.step(actions)
+            intended, rows = simulator.intended_move(actions[0]), simulator.step(actions)
             move, valid = simulator.last_move()
-            assert move == (source, dest, pytest.approx(most, abs=0.01))
+            assert move == intended == (source, dest, pytest.approx(most, abs=0.01))
             twin.step(*move)
             assert_alike(simulator, twin)
             assert valid or any(each.severity >= 0.6 for each in twin.at(source)) or source == order.supplier

@@ -5,7 +5,7 @@ import numpy as np
 from wayside_envs.compiled import inline, kernel
 from wayside_envs.contract import Spec
 from wayside_envs.logiflow.dynamics import ARC_ENDS, LINKED, TIER, drain_at, most_volume, severity_at, travel_time
-from wayside_envs.logiflow.scene import LONGEST_TRAVEL, LOOKAHEAD, Scene
+from wayside_envs.logiflow.scene import LONGEST_TRAVEL, Scene
 from wayside_envs.logiflow.score import secured
 from wayside_envs.logiflow.tasks import ARCS, BLOCKING, FIRST_DC, FIRST_WAREHOUSE, NODES, NORTH, RETAIL, TASKS
 
@@ -15,14 +15,10 @@ SHOWN = 4
 """The moves of the forecast that are common features."""
 UNIT = 30.0
 """Volumes are shown as shares of this."""
-CYCLES = (4.0, 5.0, 12.0, 25.0, 50.0)
-"""The step is also shown as phases of these periods. Orders repeat with the first two."""
 
 COMMON = (
     *TASKS,
-    *("time_left", "end_near", "still_needed", "target_near", "pressure", "disruptions"),
-    *(f"{wave}_{period:g}" for period in CYCLES for wave in ("sin", "cos")),
-    *(f"order+{ahead}" for ahead in range(LOOKAHEAD)),
+    *("time_left", "end_near", "still_needed", "target_near", "pressure", "order"),
     *(f"supplier_{node}" for node in range(FIRST_WAREHOUSE)),
     *(f"load_{node}+{ahead}" for node in range(FIRST_WAREHOUSE, SENDERS) for ahead in range(SHOWN)),
     *(f"severity_{node}" for node in range(SENDERS)),
@@ -38,7 +34,6 @@ OWN = (
         "receiver_drain",
         "receiver_severity",
     ),
-    *("next_order_joins", "second_order_joins", "third_order_joins"),
 )
 SPEC = Spec(
     observation_size=len(COMMON) + len(ARCS) * len(OWN),
@@ -52,7 +47,6 @@ _COMMON, _OWN, _TASKS = len(COMMON), len(OWN), len(TASKS)
 _HOP = LINKED | LINKED.T | np.eye(NODES, dtype=bool)
 NEARBY = (_HOP @ _HOP) @ (1 << np.arange(NODES))
 """The nodes within two hops of each node, as bits."""
-PHASES = np.array([[f(2 * np.pi * t / p) for p in CYCLES for f in (np.sin, np.cos)] for t in range(100)], np.float32)
 
 
 @kernel
@@ -101,7 +95,7 @@ def observe(scene: Scene, forecast: np.ndarray, observation: np.ndarray, mask: n
 
 @inline
 def _foresee(scene: Scene, forecast: np.ndarray) -> None:
-    """Loads if nothing more were sent, from the parcels under way, the drains and the task's fixed schedule."""
+    """Loads if nothing more were sent, from the parcels under way and the drains."""
     state, nodes = scene.state[0], visible(scene)
     for node in range(SENDERS):
         for ahead in range(HORIZON):
@@ -112,11 +106,9 @@ def _foresee(scene: Scene, forecast: np.ndarray) -> None:
             forecast[parcel.dest, parcel.remaining_steps] += parcel.volume
     for node in range(SENDERS):
         forecast[node, 0] = seen_load(scene, node, nodes)
-        for ahead in range(1, SHOWN if node < FIRST_WAREHOUSE else HORIZON):
+        for ahead in range(1, HORIZON):
             load = forecast[node, ahead - 1] + forecast[node, ahead]
             forecast[node, ahead] = max(0.0, load - drain_at(scene, node, ahead - 1)) if load else 0.0
-            if node < FIRST_WAREHOUSE and scene.orders[state.step + ahead].supplier == node:
-                forecast[node, ahead] += scene.orders[state.step + ahead].volume
 
 
 @inline
@@ -126,11 +118,7 @@ def _describe_network(scene: Scene, forecast: np.ndarray, out: np.ndarray) -> No
     out[state.difficulty] = 1
     time = (steps_left / 50, max(0.0, 1 - steps_left / 16))
     need = (needed / 150, max(0.0, 1 - needed / (2 * UNIT)))
-    at = _put(out, _TASKS, (*time, *need, 4 * state.pressure, state.disruption_count / 3))
-    for index in range(PHASES.shape[1]):
-        at = _put(out, at, (PHASES[state.step, index],))
-    for ahead in range(LOOKAHEAD):
-        at = _put(out, at, (scene.orders[state.step + ahead].volume / UNIT,))
+    at = _put(out, _TASKS, (*time, *need, 4 * state.pressure, state.order_volume / UNIT))
     for node in range(SENDERS):
         for ahead in range(1 if node < FIRST_WAREHOUSE else SHOWN):
             at = _put(out, at, (forecast[node, ahead] / UNIT,))
@@ -150,10 +138,7 @@ def _describe_arc(scene: Scene, forecast: np.ndarray, source: int, dest: int, ou
         return
     drain = drain_at(scene, dest, travel - 1)
     after = max(0.0, forecast[dest, travel - 1] + volume - drain)
-    at = _put(out, at, (forecast[dest, travel - 1] / UNIT, after / UNIT, drain / 10, severity_at(scene, dest)))
-    for ahead in range(1, 4):
-        order = scene.orders[state.step + ahead]
-        at = _put(out, at, (LINKED[order.supplier, dest] * order.volume / UNIT,))
+    _put(out, at, (forecast[dest, travel - 1] / UNIT, after / UNIT, drain / 10, severity_at(scene, dest)))
 
 
 @inline

@@ -1,6 +1,8 @@
 """The published action and observation."""
 
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
+
+from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
 
 
 class Move(NamedTuple):

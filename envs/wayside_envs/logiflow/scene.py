@@ -10,8 +10,6 @@ from wayside_envs.logiflow.tasks import DRAINS, KINDS, NODES, NORTH, TASKS, Orde
 from wayside_envs.rail.twister import TWISTER, WORDS
 
 LONGEST_TRAVEL = 9
-LOOKAHEAD = 6
-"""The schedule goes on for this many empty orders after the last step."""
 
 STATE = np.dtype(
     [
@@ -48,6 +46,7 @@ class Scene(NamedTuple):
     twister: np.ndarray
     """One record."""
     orders: np.ndarray
+    """One for each step, and an empty one for after the last."""
     parcels: np.ndarray
     """Those under way come first, the oldest at the front. So do the active disruptions."""
     disruptions: np.ndarray
@@ -70,7 +69,7 @@ def _opening(name: str) -> tuple[np.ndarray, np.ndarray]:
         state[f"target_{field}"] = target
     state["difficulty"], state["order_volume"] = list(TASKS).index(name), round(task.order(0).volume, 2)
     state["drains"] = [round(drain * task.drain_scale, 2) for drain in DRAINS]
-    orders = np.zeros(task.steps + LOOKAHEAD, ORDER)
+    orders = np.zeros(task.steps + 1, ORDER)
     orders["retailer"] = NORTH
     orders[: task.steps] = [task.order(index) for index in range(task.steps)]
     return state, orders

@@ -12,7 +12,7 @@ from wayside_envs.logiflow.observation import HORIZON, SENDERS, SPEC
 from wayside_envs.logiflow.published import Move, Observation
 from wayside_envs.logiflow.scene import Scene, start_scene
 from wayside_envs.logiflow.score import WEIGHTS, parts_so_far
-from wayside_envs.logiflow.stepping import advance, visible_nodes
+from wayside_envs.logiflow.stepping import advance, next_move, visible_nodes
 from wayside_envs.logiflow.tasks import CAPACITIES, KINDS, MAX_VOLUME, NODES, Scenario
 
 _TALLIES = ["delivered", "invalid_moves", "bottlenecks", "rewards"]
@@ -57,6 +57,10 @@ class LogiFlowSimulator(SceneBatch[Scene]):
             raise InputError(f"shipment_volume: should be above 0 and at most {MAX_VOLUME:g}, not {volume!r:.40}")
         state["source"], state["dest"], state["proposed"] = source, dest, True
         state["volume"] = volume or state["order_volume"]
+
+    def intended_move(self, action: int, scene: int = 0) -> Move:
+        """The move that the next `step` makes if it is given this action."""
+        return Move(*next_move(self.scenes[scene], range(len(SPEC.actions))[action]))
 
     def last_move(self, scene: int = 0) -> tuple[Move, bool]:
         """The move of the latest step, and whether it was valid."""

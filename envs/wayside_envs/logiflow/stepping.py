@@ -26,9 +26,7 @@ def advance(scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table,
         scene = scenes[number]
         state, moving = scene.state[0], taken < len(choices) and choices[taken, 0] == number
         if moving:
-            if not state.proposed:
-                state.source, state.dest = ARC_ENDS[choices[taken, 2], 0], ARC_ENDS[choices[taken, 2], 1]
-                state.volume = full_volume(scene, seen_load(scene, state.source, visible(scene)))
+            state.source, state.dest, state.volume = next_move(scene, choices[taken, 2])
             step(scene)
             state.proposed, taken = False, taken + 1
         before, state.outlook = state.outlook, outlook(scene)
@@ -39,6 +37,15 @@ def advance(scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table,
         observe(scene, forecast, table.observation[row], table.mask[row])
         row += 1
     return row
+
+
+@entry
+def next_move(scene: Scene, action: int) -> tuple[int, int, float]:
+    """The proposed move if there is one, or else the action's."""
+    state, source = scene.state[0], ARC_ENDS[action, 0]
+    if state.proposed:
+        return state.source, state.dest, state.volume
+    return source, ARC_ENDS[action, 1], full_volume(scene, seen_load(scene, source, visible(scene)))
 
 
 @entry
