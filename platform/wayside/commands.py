@@ -83,6 +83,32 @@ def run_evaluate(arguments: Namespace) -> None:
             arguments.json.write_bytes(text + b"\n")
 
 
+def run_serve(arguments: Namespace) -> None:
+    from wayside.serving.episodes import Episodes
+    from wayside.serving.tasks import open_tasks
+
+    try:
+        from wayside.serving.run import serve, token_for
+    except ModuleNotFoundError as error:
+        raise InputError(f"serving needs {error.name}: pip install 'wayside[serve]'") from error
+
+    token, tasks = token_for(arguments.host), open_tasks(arguments.rest, arguments.domain, arguments.option)
+    episodes = Episodes(tasks, arguments.max_episodes, arguments.idle_seconds, arguments.one_client)
+    serve(episodes, arguments.host, arguments.port, token)
+
+
+def run_agent(arguments: Namespace) -> None:
+    from wayside.agent.run import run
+
+    run(arguments)
+
+
+def run_replay(arguments: Namespace) -> None:
+    from wayside.pages.replay import replay
+
+    replay(arguments)
+
+
 def run_export(arguments: Namespace) -> None:
     domain, folder = load_player(arguments.policy).domain, arguments.folder
     if domain.exporter is None:

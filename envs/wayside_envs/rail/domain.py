@@ -50,6 +50,8 @@ class Rail(Domain):
     options = Options
     generator = GeneratorSettings
     exporter = "wayside_flatland.submission:write_submission"
+    dialect = "wayside_envs.rail.dialect:RailDialect"
+    viewer = "wayside_envs.rail.render:RailViewer"
     scenarios: Mapping[str, str] = {name: description for name, (description, _) in BUILT_IN.items()}
     baselines: Mapping[str, Baseline] = {
         "random": random_policy,
