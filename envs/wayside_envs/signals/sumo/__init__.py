@@ -1,0 +1,1 @@
+"""Real networks: SUMO configs as scenarios, and SUMO itself as an engine."""

@@ -1,0 +1,147 @@
+"""Reading a `.sumocfg` and all that it names into memory, without anything that would make SUMO write or connect."""
+
+import gzip
+import os
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+from xml.parsers import expat
+
+from wayside_envs.errors import InputError
+
+SUFFIX = ".sumocfg"
+MAX_MIB = 256
+"""Of one unpacked file."""
+MAX_INCLUDE_DEPTH = 8
+
+INPUT_OPTIONS = {
+    "net-file": ("n", "net"),
+    "additional-files": ("a", "additional"),
+    "route-files": ("r", "routes"),
+    "weight-files": ("w", "weights"),
+}
+"""The options whose files we carry, with their other names."""
+INPUT_TAGS = {"variableSpeedSign", "rerouter", "calibrator"}
+"""Elements whose `file` is read. That of any other is written, or is a socket if it looks like `host:port`."""
+OUTPUT_ATTRIBUTES = {"file", "dest", "output"}
+DISCARD = "NUL"
+"""SUMO's name for no file, on every system."""
+
+
+@dataclass(frozen=True)
+class InputFile:
+    option: str
+    path: Path
+    """Where it came from, for messages."""
+    packed: bytes
+
+    @property
+    def xml(self) -> bytes:
+        return zlib.decompress(self.packed)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that SUMO needs to run a config, on any machine."""
+
+    path: Path
+    options: dict[str, str]
+    """The config's other options. The SUMO process passes on only those that shape the traffic."""
+    files: tuple[InputFile, ...]
+
+
+def find_configs(path: Path) -> list[Path]:
+    """The config itself, or those in a folder and below it, in name order."""
+    if not path.is_dir():
+        if path.suffix.lower() != SUFFIX:
+            raise InputError(f"{path}: expected a {SUFFIX} file, which names the network and its demand")
+        return [path]
+    names = (file.relative_to(path) for file in path.rglob("*") if file.suffix.lower() == SUFFIX)
+    found = [path / name for name in sorted(names) if not any(part.startswith(".") for part in name.parts)]
+    if not found:
+        raise InputError(f"{path}: holds no {SUFFIX} file")
+    return found
+
+
+def read_inputs(path: Path) -> Inputs:
+    root = _parse(path)
+    if not root.tag.lower().endswith("configuration"):
+        raise InputError(f"{path}: is not a SUMO config, since it starts with <{root.tag}>")
+    values = ((option.tag, option.get("value", option.get("v", option.text or "")).strip()) for option in root.iter())
+    options = {name: value for name, value in values if value}
+    if "load-state" in options:
+        raise InputError(f"{path}: load-state: a saved state is not supported; an episode starts with empty roads")
+    files = []
+    for option, synonyms in INPUT_OPTIONS.items():
+        names = ",".join(options.pop(name, "") for name in (option, *synonyms)).split(",")
+        files += [_read_input(_locate(path, option, name), option) for name in names if name.strip()]
+    if not any(file.option == "net-file" for file in files):
+        raise InputError(f"{path}: names no net-file")
+    return Inputs(path, options, tuple(files))
+
+
+def _locate(origin: Path, place: str, name: str) -> Path:
+    """SUMO saves a space as %20, and on Windows it may write backslashes."""
+    path = origin.parent / unquote(os.path.expandvars(name.strip())).replace("\\", "/")
+    if not os.path.isfile(path):  # noqa: PTH113, since Path.is_file raises for a name that is too long
+        raise InputError(f"{origin}: {place}: there is no file {str(path)!r}")
+    return path
+
+
+def _read_input(path: Path, option: str) -> InputFile:
+    root = _parse(path)
+    if (root.tag == "net") != (option == "net-file") or root.tag.lower().endswith("configuration"):
+        raise InputError(f"{path}: is the wrong kind of file for {option}, since it starts with <{root.tag}>")
+    _inline_includes(root, path, 0)
+    for element in root.iter():
+        _discard_outputs(element)
+    return InputFile(option, path, zlib.compress(ElementTree.tostring(root, "utf-8"), 1))
+
+
+def _inline_includes(root: Element, path: Path, depth: int) -> None:
+    def contents(place: str, name: str) -> list[Element]:
+        if depth == MAX_INCLUDE_DEPTH:
+            raise InputError(f"{path}: {place}: files include each other more than {MAX_INCLUDE_DEPTH} deep")
+        included = _parse(file := _locate(path, place, name))
+        _inline_includes(included, file, depth + 1)
+        return [included] if included.tag == "interval" else list(included)
+
+    for parent in [element for element in root.iter() if len(element) or element.tag in INPUT_TAGS]:
+        children = []
+        for child in parent:
+            children += contents("<include>", child.get("href", "")) if child.tag == "include" else [child]
+        if parent.tag in INPUT_TAGS and (name := parent.attrib.pop("file", "")):
+            children += contents(f"<{parent.tag}>", name)
+        parent[:] = children
+
+
+def _discard_outputs(element: Element) -> None:
+    for name in OUTPUT_ATTRIBUTES.intersection(element.attrib):
+        element.set(name, DISCARD)
+    element.attrib.pop("edgesFile", None)
+    if element.tag == "param" and element.get("key", "").rpartition(".")[2] in OUTPUT_ATTRIBUTES:
+        element.set("value", DISCARD)
+
+
+def _parse(path: Path) -> Element:
+    try:
+        if not path.is_file():
+            raise InputError(f"{path}: not a file")
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            data = stream.read(MAX_MIB * 2**20 + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or 'not gzip, or cut short'}") from None
+    if len(data) > MAX_MIB * 2**20:
+        raise InputError(f"{path}: holds more than {MAX_MIB} MiB of XML, which is the limit")
+    if not data.strip():
+        raise InputError(f"{path}: the file is empty")
+    try:
+        return ElementTree.fromstring(data)
+    except ElementTree.ParseError as error:
+        cause = expat.ErrorString(error.code)
+        raise InputError(f"{path}, line {error.position[0]}: not XML, or cut short: {cause}") from None
+    except (ValueError, LookupError) as error:
+        raise InputError(f"{path}, line 1: {error}; save it as UTF-8") from None

@@ -1,0 +1,96 @@
+"""The calls that a SUMO process answers."""
+
+from xml.etree import ElementTree
+
+import libsumo
+from libsumo import simulation, trafficlight
+
+from wayside_envs.errors import InputError
+from wayside_envs.signals.scenario import STEP, YELLOW
+from wayside_envs.signals.sumo.demand import Trip, read_trip, tabulate, turns_of
+from wayside_envs.signals.sumo.messages import Reading, Survey, Wiring
+from wayside_envs.signals.sumo.options import TRIPS, command_line
+from wayside_envs.signals.sumo.roads import read_network
+from wayside_envs.signals.sumo.sensors import Sensors
+
+MAX_VEHICLES = 1_000_000
+
+
+class Simulation:
+    """After `load`, either a survey (`gather`, then `describe`) or an episode (`wire`, `advance`, `finish`)."""
+
+    def load(self, options: dict[str, str], files: dict[str, list[str]], seed: int) -> float | None:
+        """Returns the seconds from the config's begin to its end, if it has one."""
+        self._command = command_line(options, files, seed)
+        libsumo.start(self._command)
+        self._begin, self._end = simulation.getTime(), simulation.getEndTime()
+        self._trips: list[Trip] = []
+        return self._end - self._begin if self._end >= 0 else None
+
+    def gather(self, seconds: float) -> bool:
+        """Note the vehicles that enter in this time, and take them off the roads. Returns whether more may come."""
+        until = self._within_episode(simulation.getTime() + seconds)
+        while simulation.getTime() < until:
+            simulation.step()
+            for name in simulation.getDepartedIDList():
+                self._trips.append(read_trip(name, self._begin))
+                libsumo.vehicle.remove(name)
+        if len(self._trips) > MAX_VEHICLES:
+            raise InputError(f"more than {MAX_VEHICLES:,} vehicles depart, which is the limit; set an earlier end")
+        return until != self._end and simulation.getMinExpectedNumber() > 0
+
+    def describe(self) -> Survey:
+        if not self._trips:
+            raise InputError("no vehicle departs between begin and end")
+        libsumo.close()
+        libsumo.start(self._command)  # The plans are read at the start.
+        network, wiring = read_network(simulation.getOption("net-file"), turns_of(self._trips))
+        return Survey(self._begin, network, wiring, *tabulate(self._trips, wiring.edges))
+
+    def wire(self, signals: tuple[str, ...], wiring: Wiring, movements: int) -> None:
+        self._signals, self._states, self._sensors = signals, wiring.states, Sensors(wiring.links, movements)
+        self._shown = [states[0] for states in wiring.states]
+
+    def advance(self, phases: list[int] | None) -> tuple[Reading, list[str]]:
+        """One step, under the network's own programs if there are no phases. Also returns each signal's state."""
+        start = simulation.getTime()
+        if phases is not None:
+            # A phase beyond the signal's own is the all-stop.
+            wanted = [
+                own[at] if at < len(own) else "r" * len(own[0]) for own, at in zip(self._states, phases, strict=True)
+            ]
+            self._show(list(map(_changing, self._shown, wanted)))
+            self._run(start + YELLOW)
+            self._show(wanted)
+        self._run(start + STEP)
+        return self._sensors.read(), list(map(trafficlight.getRedYellowGreenState, self._signals))
+
+    def finish(self) -> tuple[int, int, int, float, float, float]:
+        """From SUMO's own record of each trip, in the order of `rows.Losses`."""
+        libsumo.close()
+        trips = [trip.attrib for trip in ElementTree.parse(TRIPS).iter("tripinfo")]
+        entering, standing, lost = (
+            sum(float(t[key]) for t in trips) for key in ("departDelay", "waitingTime", "timeLoss")
+        )
+        arrived = sum(float(trip["arrival"]) >= 0 for trip in trips)
+        never_entered = sum(float(trip["depart"]) < 0 for trip in trips)
+        return len(trips), arrived, never_entered, entering, standing, lost - standing
+
+    def _show(self, states: list[str]) -> None:
+        for signal, state in zip(self._signals, states, strict=True):
+            trafficlight.setRedYellowGreenState(signal, state)
+        self._shown = states
+
+    def _run(self, until: float) -> None:
+        until = self._within_episode(until) - 1e-6
+        while simulation.getTime() < until:
+            simulation.step()
+            self._sensors.note_departures()
+
+    def _within_episode(self, time: float) -> float:
+        return min(time, self._end) if self._end >= 0 else time
+
+
+def _changing(before: str, after: str) -> str:
+    """The state between two phases, as in RESCO: yellow where a green ends, and otherwise as before."""
+    return "".join("y" if old in "Gg" and new in "rs" else old for old, new in zip(before, after, strict=True))
