@@ -28,6 +28,7 @@ class LogiFlow(Domain):
     generator = Generator
     scenarios: Mapping[str, str] = {name: f"{task.title}, {task.steps} steps" for name, task in TASKS.items()}
     baselines: Mapping[str, Baseline] = {"random": random_policy} | {n: as_baseline(rule) for n, rule in RULES.items()}
+    viewer = "wayside_envs.logiflow.render:LogiFlowViewer"
     dialect = "wayside_envs.logiflow.dialect:LogiFlowDialect"
     penalties = tuple(f"lost_{name}" for name in WEIGHTS)
     bench_agents = (1,)
