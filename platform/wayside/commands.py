@@ -8,15 +8,12 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-import pydantic_core
-from rich.console import Console
-from rich.progress import track
-
 from wayside.config import load_experiment, shipped_configs
 from wayside.evaluate import play_episodes, print_comparison, print_scenarios, summarize
-from wayside.outputs import check_output_file, check_output_folder, writing
-from wayside.player import find_export, load_player
-from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE
+from wayside.judging.lineup import Words, load_players
+from wayside.outputs import as_json, check_output_file, check_output_files, check_output_folder, writing
+from wayside.player import files_of, find_export, load_player
+from wayside.tally import counting
 from wayside.terminal import print_table
 from wayside_envs.contract import Domain
 from wayside_envs.errors import InputError
@@ -57,30 +54,44 @@ def run_sweep(arguments: Namespace) -> None:
 
 
 def run_evaluate(arguments: Namespace) -> None:
-    domain, options, factory = load_player(arguments.policy, arguments.domain, arguments.option)
+    [player] = load_players(Words([arguments.policy], arguments.rest), arguments.domain, arguments.option).values()
+    domain, options, factory = player
+    if arguments.pareto and len(domain.objectives) < 2:
+        raise InputError(f"--pareto: the domain {domain.name} has no objectives that trade against each other")
     sources = [source for scenarios in arguments.rest for source in open_sources(domain, scenarios, options)]
-    inputs = [user_path(name) for name in arguments.rest]
-    if export := find_export(user_path(arguments.policy)):
-        inputs += [export / DESCRIPTION_FILE, export / WEIGHTS_FILE]
-    if arguments.json:
-        check_output_file(arguments.json, inputs)
+    inputs = [*map(user_path, arguments.rest), *files_of(arguments.policy)]
+    check_output_files([arguments.json, arguments.pareto], inputs)
     if arguments.save_actions:
         check_output_folder(arguments.save_actions)
 
-    seeds = range(arguments.seed, arguments.seed + arguments.episodes)
-    episodes = play_episodes(domain, options, factory, sources, seeds, arguments.save_actions)
-    if sys.stderr.isatty():
-        episodes = iter(
-            track(episodes, "Episodes", len(sources) * len(seeds), console=Console(stderr=True), transient=True)
-        )
-    rows = list(episodes)
+    seeds, rows = range(arguments.seed, arguments.seed + arguments.episodes), []
+    with counting(len(sources) * len(seeds)) as add:
+        for row in play_episodes(domain, options, factory, sources, seeds, arguments.save_actions):
+            rows.append(row)
+            add(1)
     if len(sources) > 1:
         print_scenarios(rows, len(seeds))
     print_comparison({arguments.policy: rows})
+    found: dict[str, object] = {"episodes": rows, "summary": summarize(rows)}
+    if arguments.pareto:
+        from wayside.judging.commands import write_front
+
+        found["pareto"] = write_front(arguments.policy, player, sources, rows, seeds, arguments.pareto)
     if arguments.json:
-        text = pydantic_core.to_json({"episodes": rows, "summary": summarize(rows)}, indent=2, inf_nan_mode="null")
         with writing(arguments.json):
-            arguments.json.write_bytes(text + b"\n")
+            arguments.json.write_bytes(as_json(found))
+
+
+def run_compare(arguments: Namespace) -> None:
+    from wayside.judging.commands import run_comparison
+
+    run_comparison(arguments)
+
+
+def run_report(arguments: Namespace) -> None:
+    from wayside.judging.report import write_report
+
+    write_report(arguments)
 
 
 def run_serve(arguments: Namespace) -> None:

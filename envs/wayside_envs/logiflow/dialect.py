@@ -10,6 +10,7 @@ from wayside_envs.logiflow.published import Move, Observation
 from wayside_envs.logiflow.simulator import LogiFlowSimulator
 from wayside_envs.logiflow.tasks import BLOCKING, CAPACITIES, MAX_VOLUME, NODES, SUCCESSORS, volume_limit
 
+ROUTES = " ".join(f"{node}>{','.join(map(str, onward))}" for node, onward in enumerate(SUCCESSORS) if onward)
 NO_MOVE = Move(0, 0)
 """The task has no way to wait, so a pass is a move along no arc, and is penalised as one."""
 
@@ -26,7 +27,7 @@ class Action(Message):
 class LogiFlowDialect(Dialect):
     action, observation = Action, Observation
     rules = (
-        "Move freight to the retailers, nodes 10 and 11, one move a step. Reply with JSON: "
+        f"Move freight to retailers 10 and 11. Routes: {ROUTES}. Send at most a node's load. Reply in JSON: "
         '{"reasoning": TEXT, "source_node": NODE, "dest_node": NODE, "shipment_volume": NUMBER}'
     )
     simulator: LogiFlowSimulator
@@ -54,15 +55,12 @@ class LogiFlowDialect(Dialect):
 
     @classmethod
     def describe(cls, observation: Observation) -> str:
-        blocked = {each["node"] for each in observation["active_disruptions"] if each["severity"] >= BLOCKING}
-        order = observation["incoming_load"]
-        lines = [
-            f"Step {observation['step_count'] + 1} of {observation['max_steps']}. "
-            f"Order: {order:.1f} at node {observation['pending_source_node']}. "
-            f"Send at most {int(volume_limit(order))}.",
-            "node: load > next nodes",
-        ]
-        for node, (load, successors) in enumerate(zip(observation["observed_node_loads"], SUCCESSORS, strict=True)):
-            onward = "blocked" if node in blocked else f"> {' '.join(map(str, successors))}"
-            lines.append(f"{node}: {'?' if load is None else int(load)} {onward if successors else 'retail'}")
-        return "\n".join(lines)
+        """Short, since small models are trained on it and each digit is a token."""
+        loads, order = observation["observed_node_loads"], observation["incoming_load"]
+        stock = [f"{node}={int(load)}" for node, load in enumerate(loads) if SUCCESSORS[node] and load and load >= 1]
+        blocked = sorted({each["node"] for each in observation["active_disruptions"] if each["severity"] >= BLOCKING})
+        return (
+            f"Step {observation['step_count'] + 1}/{observation['max_steps']}. "
+            f"Order: {order:.1f} at {observation['pending_source_node']}. Max: {int(volume_limit(order))}.\n"
+            f"Loads: {' '.join(stock) or 'none'}\nBlocked: {' '.join(map(str, blocked)) or 'none'}"
+        )

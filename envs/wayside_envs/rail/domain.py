@@ -12,6 +12,7 @@ from wayside_envs.rail.generators.source import GeneratedSource, GeneratorSettin
 from wayside_envs.rail.planner.policy import planner
 from wayside_envs.rail.scenario import Scenario
 from wayside_envs.rail.simulator import SPEC, Options, RailSimulator
+from wayside_envs.rail.state import PENALTIES
 
 HELD_OUT = {"network_seed": 1_000_000, "networks": 16}
 """The pool of networks of the built-in scenarios. No shipped config trains on it."""
@@ -48,7 +49,9 @@ class Rail(Domain):
     name = "rail"
     version = 1
     options = Options
+    learning_options = ("blame",)
     generator = GeneratorSettings
+    penalties = tuple(f"penalty_{name}" for name in PENALTIES)
     exporter = "wayside_flatland.submission:write_submission"
     dialect = "wayside_envs.rail.dialect:RailDialect"
     viewer = "wayside_envs.rail.render:RailViewer"

@@ -1,0 +1,1 @@
+"""`wayside serve`: episodes over HTTP and WebSocket, by the OpenEnv protocol."""

@@ -1,0 +1,67 @@
+"""/ws: one episode at a time for each socket."""
+
+from typing import Any
+
+import pydantic_core
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from wayside.serving.episodes import Episode, Episodes
+from wayside.serving.messages import MAX_MESSAGE, Refusal, Reset, encode
+from wayside_envs.errors import InputError
+
+CODES = {400: "INVALID_JSON", 404: "SESSION_ERROR", 405: "UNKNOWN_TYPE", 429: "CAPACITY_REACHED"}
+"""OpenEnv's error code for each status. Any other is a VALIDATION_ERROR."""
+
+
+class Conversation:
+    def __init__(self, episodes: Episodes) -> None:
+        self._episodes = episodes
+        self._handle: str | None = None
+        self._label: str | None = None
+        """The client's name for the episode. It opens nothing."""
+
+    async def hold(self, socket: WebSocket) -> None:
+        await socket.accept()
+        try:
+            while (frame := await socket.receive())["type"] == "websocket.receive":
+                try:
+                    answer = await self._answer(frame.get("text") or frame.get("bytes") or "")
+                except InputError as error:
+                    code = CODES.get(getattr(error, "status", 422), "VALIDATION_ERROR")
+                    answer = {"type": "error", "data": {"message": str(error), "code": code}}
+                if answer is None:
+                    return await socket.close()
+                await socket.send_text(encode(answer).decode())
+        except WebSocketDisconnect:
+            pass
+        finally:
+            self._episodes.close(self._episodes.peek(self._handle))
+
+    async def _answer(self, text: str | bytes) -> dict[str, Any] | None:
+        if len(text) > MAX_MESSAGE:
+            raise InputError(f"the message is larger than {MAX_MESSAGE >> 20} MiB")
+        try:
+            message = pydantic_core.from_json(text)
+        except ValueError as error:
+            raise Refusal(400, f"not valid JSON: {error}") from None
+        match message:
+            case {"type": "step"}:
+                episode = self._episode()
+                reward = episode.game.step(episode.game.dialect.read(message.get("data")))
+                return {"type": "observation", "data": episode.reply(reward)}
+            case {"type": "reset"}:
+                request = Reset.read(message.get("data", {}))
+                episode = await self._episodes.start(request, replacing=self._episodes.peek(self._handle))
+                self._handle, self._label = episode.handle, request.episode_id or episode.handle
+                return {"type": "observation", "data": episode.reply(None)}
+            case {"type": "state"}:
+                state = self._episode().state() if self._handle else {"step_count": 0}
+                return {"type": "state", "data": state | {"episode_id": self._label}}
+            case {"type": "close"}:
+                return None
+        raise Refusal(405, 'a message is an object whose "type" is reset, step, state or close')
+
+    def _episode(self) -> Episode:
+        if self._handle is None:
+            raise Refusal(404, "no episode is running; send a reset first")
+        return self._episodes.get(self._handle)
