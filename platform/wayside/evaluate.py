@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from wayside.terminal import print_split_table, print_table
-from wayside_envs.contract import Baseline, Domain, Settings, Simulator, Source
+from wayside_envs.contract import Baseline, Domain, Policy, Settings, Simulator, Source
 from wayside_envs.errors import InputError
 
 RESAMPLES = 2000
@@ -41,17 +41,40 @@ def play_episodes(
     """The rows of `evaluate`, as they come. Each episode has a simulator of its own, so none affects another."""
     taken: set[str] = set()
     for source, seed in product(sources, seeds):
-        simulator = _simulator_for(domain, options, source.draw(seed), record=save_actions is not None)
-        policy = policy_factory(simulator, seed)
-        rows = simulator.reset()
-        while not rows.episodes:
-            rows = simulator.step(policy(rows))
-        if save_actions:
-            simulator.save_actions(0, save_actions / _claim_stem(source.name, seed, taken))
-        _, scenario, results = rows.episodes[0]
-        appraisal = domain.appraise(scenario, options, results) if appraise else {}
-        metrics = {name: float(value) for name, value in (results | appraisal).items()}
-        yield {"scenario": source.name, "seed": int(seed), "score": metrics.pop("score"), **metrics}
+        stem = save_actions / _claim_stem(source.name, seed, taken) if save_actions else None
+        metrics = play_episode(domain, options, policy_factory, source.draw(seed), seed, stem, appraise)
+        yield {"scenario": source.name, "seed": int(seed), **metrics}
+
+
+def play_episode(
+    domain: Domain,
+    options: Settings,
+    policy_factory: Baseline,
+    scenario: Any,
+    seed: int,
+    save_as: Path | None = None,
+    appraise: bool = True,
+) -> dict[str, float]:
+    """The metrics of one episode, in the simulator that the domain judges with."""
+    simulator = _simulator_for(domain, options, scenario, record=save_as is not None)
+    metrics = play_out(domain, options, simulator, policy_factory(simulator, seed), appraise)
+    if save_as:
+        simulator.save_actions(0, save_as)
+    return metrics
+
+
+def play_out(
+    domain: Domain, options: Settings, simulator: Simulator, policy: Policy, appraise: bool = True
+) -> dict[str, float]:
+    """`score`, the domain's other metrics, and those that a policy keeps about itself in an attribute `metrics`."""
+    rows = simulator.reset()
+    while not rows.episodes:
+        rows = simulator.step(policy(rows))
+    _, scenario, results = rows.episodes[0]
+    appraisal = domain.appraise(scenario, options, results) if appraise else {}
+    own = getattr(policy, "metrics", {})
+    metrics = {name: float(value) for name, value in {**own, **results, **appraisal}.items()}
+    return {"score": metrics.pop("score"), **metrics}
 
 
 def summarize(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -65,11 +88,16 @@ def summarize(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         rng = np.random.default_rng(0)
         means = [rng.choice(scores, len(scores)).mean() for _ in range(RESAMPLES)]
         summary["score_interval"] = np.quantile(means, [0.025, 0.975]).tolist()
-    for name in dict.fromkeys(name for row in rows for name in row):
-        if name not in ("scenario", "seed", *summary):
-            values = [row[name] for row in rows if not math.isnan(row.get(name, math.nan))]
-            summary[name] = float(np.mean(values)) if values else math.nan
-    return summary
+    return summary | {name: mean for name, mean in metric_means(rows).items() if name not in summary}
+
+
+def metric_means(rows: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+    """Each leaves out the episodes in which it is missing or NaN."""
+    means = {}
+    for name in dict.fromkeys(name for row in rows for name in row if name not in ("scenario", "seed")):
+        values = [row[name] for row in rows if not math.isnan(row.get(name, math.nan))]
+        means[name] = float(np.mean(values)) if values else math.nan
+    return means
 
 
 def print_comparison(results: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
@@ -81,7 +109,7 @@ def print_comparison(results: Mapping[str, Sequence[Mapping[str, Any]]]) -> None
         is_score = name in ("score", "score_interval")
         if is_score or len(results) == 1 or any(value != 0 for value in values):
             title = "95% interval" if name == "score_interval" else name
-            columns[title] = [_cell(value) for value in values]
+            columns[title] = [cell(value) for value in values]
     if len(results) == 1:
         print_table(["", *results], [[title, *cells] for title, cells in columns.items()])
     else:
@@ -91,13 +119,14 @@ def print_comparison(results: Mapping[str, Sequence[Mapping[str, Any]]]) -> None
 def print_scenarios(rows: Sequence[Mapping[str, Any]], episodes: int) -> None:
     """The mean score of each scenario, from rows that hold this many episodes of each in turn."""
     scores = np.reshape([row["score"] for row in rows], (-1, episodes)).mean(axis=1).tolist()
-    lines = [[row["scenario"], _cell(score)] for row, score in zip(rows[::episodes], scores, strict=True)]
+    lines = [[row["scenario"], cell(score)] for row, score in zip(rows[::episodes], scores, strict=True)]
     print_table(["scenario", "score"], lines)
 
 
-def _cell(value: Any) -> str:
+def cell(value: Any) -> str:
+    """A number, an interval or a gap, as a table shows it."""
     if isinstance(value, list):
-        return " to ".join(map(_cell, value))
+        return " to ".join(map(cell, value))
     if value is None or math.isnan(value):
         return "-"
     return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4f}"

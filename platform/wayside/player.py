@@ -1,4 +1,4 @@
-"""Finding the policy that a user names: a baseline, a shipped policy, a run, a checkpoint or an export."""
+"""Finding the policy that a user names: a baseline, a shipped policy, a run, a checkpoint, an export or `llm`."""
 
 import json
 import re
@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 
 from wayside.document import Document
 from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE, Description, NetworkPolicy, check_domain
-from wayside_envs.contract import Baseline, Domain, Settings
+from wayside_envs.contract import Baseline, Domain, Policy, Settings, Simulator
 from wayside_envs.errors import InputError
 from wayside_envs.paths import user_path
 from wayside_envs.registry import domain_names, domain_of, load_domain, suggest
+
+LANGUAGE_MODEL = "llm"
+RUN_ENTRIES = "run.json", "config.yaml", "validation.json", "tensorboard", "checkpoints", "policy", "untrained"
 
 
 class Player(NamedTuple):
@@ -22,6 +25,26 @@ class Player(NamedTuple):
     options: Settings
     factory: Baseline
 
+    def under(self, options: Settings) -> "Player":
+        """The same policy with other options, which must leave the domain's `Spec` as it is."""
+        is_model = isinstance(self.factory, LanguageModel)
+        return Player(self.domain, options, LanguageModel(self.domain, options) if is_model else self.factory)
+
+
+class LanguageModel(NamedTuple):
+    """A `Baseline` that holds no key: whichever process plays it finds the endpoint in its own environment."""
+
+    domain: Domain
+    options: Settings
+
+    def connect(self) -> Baseline:
+        from wayside.agent.model import model_baseline
+
+        return model_baseline(self.domain, self.options)
+
+    def __call__(self, simulator: Simulator, seed: int) -> Policy:
+        return self.connect()(simulator, seed)
+
 
 def load_player(policy: str | Path, domain_name: str | None = None, assignments: Iterable[str] = ()) -> Player:
     """`assignments` are `key=value` changes to the options. Only code that the caller names is imported."""
@@ -30,6 +53,12 @@ def load_player(policy: str | Path, domain_name: str | None = None, assignments:
     baselines = {f"{domain.name}/{name}": rule for name, rule in domain.baselines.items()} if domain else {}
     if domain and policy in baselines:
         return Player(domain, _options(domain, Document("command line"), assignments), baselines[str(policy)])
+    if is_language_model(str(policy), domain):
+        if domain is None:
+            raise InputError(f"{policy}: name its domain too, as in {domain_names()[-1]}/{LANGUAGE_MODEL}")
+        model = LanguageModel(domain, _options(domain, Document("command line"), assignments))
+        model.connect()
+        return Player(domain, model.options, model)
 
     shipped = {f"{domain.name}/{name}": folder for name, folder in domain.pretrained.items()} if domain else {}
     path = shipped[str(policy)] if policy in shipped else user_path(policy)
@@ -51,13 +80,39 @@ def load_player(policy: str | Path, domain_name: str | None = None, assignments:
     return Player(domain, options, NetworkPolicy.load(folder, domain, options).factory)
 
 
+def is_language_model(policy: str, domain: Domain | None) -> bool:
+    """A run in a folder called `llm` stays that run."""
+    if policy == LANGUAGE_MODEL:
+        return find_export(Path(policy)) is None
+    return domain is not None and policy == f"{domain.name}/{LANGUAGE_MODEL}"
+
+
+def files_of(policy: str | Path) -> list[Path]:
+    """What no output may replace: the policy's own files, and the rest of its run."""
+    path = user_path(policy)
+    export = find_export(path)
+    own = [export / DESCRIPTION_FILE, export / WEIGHTS_FILE] if export else []
+    return own + [path / name for name in RUN_ENTRIES]
+
+
+def find_checkpoints(run: Path) -> list[Path]:
+    """Those that hold a policy, the oldest first."""
+    folders = [file.parents[1] for file in run.glob(f"checkpoints/*/policy/{DESCRIPTION_FILE}")]
+    whole = [folder for folder in folders if not folder.name.startswith(".")]
+    return sorted(whole, key=lambda folder: [*map(int, re.findall(r"\d+", folder.name))])
+
+
 def find_export(path: Path) -> Path | None:
     """The export itself, that of a run or a checkpoint, or else that of a run's newest checkpoint."""
     if path.is_file():
         return path.parent if path.name in (DESCRIPTION_FILE, WEIGHTS_FILE) else None
-    checkpoints = [folder for folder in path.glob("checkpoints/*/policy") if not folder.parent.name.startswith(".")]
-    checkpoints.sort(key=lambda folder: [*map(int, re.findall(r"\d+", folder.parent.name))], reverse=True)
+    checkpoints = [folder / "policy" for folder in reversed(find_checkpoints(path))]
     return next((at for at in [path, path / "policy", *checkpoints] if (at / DESCRIPTION_FILE).exists()), None)
+
+
+def as_assignment(key: str, value: Any) -> str:
+    """What to type after `--option`."""
+    return shlex.quote(f"{key}={value if isinstance(value, str) else json.dumps(value)}")
 
 
 def _options(domain: Domain, document: Document, assignments: Iterable[str]) -> Settings:
@@ -73,7 +128,7 @@ def _stored_options(domain: Domain, path: Path, stored: dict[str, Any], assignme
     options = _options(domain, document, assignments)
     defaults = domain.options().model_dump(mode="json")
     needed = [
-        "--option " + shlex.quote(f"{key}={value if isinstance(value, str) else json.dumps(value)}")
+        f"--option {as_assignment(key, value)}"
         for key, value in stored.items()
         if key in domain.code_options and key not in document.data and value != defaults[key]
     ]

@@ -1,0 +1,1 @@
+"""Judging policies: comparisons, Pareto fronts and the report on a run. Only a cluster needs Ray."""

@@ -1,0 +1,76 @@
+"""One policy over a grid of weights, and which of its outcomes no other beats."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from wayside.evaluate import cell
+from wayside.judging.matches import play_all
+from wayside.player import Player
+from wayside.terminal import print_table
+from wayside_envs.contract import Source
+
+STEPS = 10, 5, 4, 2, 1
+"""Into how many equal shares the weight may be divided."""
+MOST_POINTS = 40
+
+
+class Point(NamedTuple):
+    weights: dict[str, float]
+    objectives: dict[str, float]
+    """Means over the episodes."""
+    score: float
+    on_front: bool
+
+
+def weight_grid(objectives: Sequence[str]) -> list[dict[str, float]]:
+    """Every way to share out a weight of 1 in equal steps, as fine as MOST_POINTS allows."""
+    steps = next((n for n in STEPS if math.comb(n + len(objectives) - 1, n) <= MOST_POINTS), 1)
+    shares = combinations_with_replacement(objectives, steps)
+    return [{name: given.count(name) / steps for name in objectives} for given in shares]
+
+
+def undominated(outcomes: np.ndarray) -> np.ndarray:
+    """For each row, whether it is whole and no other is as low in every column and lower in one."""
+    same = np.isclose(outcomes[:, None], outcomes, rtol=1e-9, atol=0)
+    lower = (outcomes[:, None] < outcomes) & ~same
+    return ~((lower | same).all(axis=2) & lower.any(axis=2)).any(axis=0) & np.isfinite(outcomes).all(axis=1)
+
+
+def trace_front(
+    player: Player, sources: Mapping[str, Source], seeds: Sequence[int], workers: int | None = None
+) -> list[Point]:
+    """Every weighting meets the same scenarios and seeds."""
+    domain, grid = player.domain, weight_grid(player.domain.objectives)
+    options = [domain.options.model_validate(player.options.model_dump() | {"weights": weights}) for weights in grid]
+    players = {str(index): player.under(own) for index, own in enumerate(options)}
+    results = play_all(players, sources, seeds, workers, appraise=False)
+    outcomes = np.transpose([results.values(name).mean(axis=(1, 2)) for name in domain.objectives])
+    scores = results.values("score").mean(axis=(1, 2))
+    return [
+        Point(weights, dict(zip(domain.objectives, outcome, strict=True)), score, on_front)
+        for weights, outcome, score, on_front in zip(
+            grid, outcomes.tolist(), scores.tolist(), undominated(outcomes).tolist(), strict=True
+        )
+    ]
+
+
+def front_table(points: Sequence[Point]) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows."""
+    names = [*points[0].weights]
+    rows = [
+        [
+            " / ".join(f"{weight:.0%}" for weight in point.weights.values()),
+            *map(cell, [*point.objectives.values(), point.score]),
+            "yes" if point.on_front else "",
+        ]
+        for point in points
+    ]
+    return [f"weights: {' / '.join(names)}", *names, "score", "on the front"], rows
+
+
+def print_front(points: Sequence[Point]) -> None:
+    print_table(*front_table(points))

@@ -1,0 +1,82 @@
+"""`wayside report`: a run's curves, and its policy played beside the baselines."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from markupsafe import Markup
+
+from wayside.evaluate import metric_means
+from wayside.judging import sections
+from wayside.judging.history import read_history
+from wayside.judging.lineup import open_scenarios
+from wayside.judging.matches import Results, play_all
+from wayside.judging.pareto import trace_front
+from wayside.outputs import check_output_file, writing
+from wayside.player import Player, files_of, find_export, load_player
+from wayside.terminal import printable
+from wayside_envs.contract import Source
+from wayside_envs.errors import InputError
+from wayside_envs.paths import user_path
+
+REPORT_FILE = "report.html"
+POLICY_LABEL = "this policy"
+
+
+def write_report(arguments: Namespace) -> None:
+    run = arguments.run
+    out, history = arguments.out or run / REPORT_FILE, read_history(run)
+    check_output_file(out, files_of(run) + [user_path(scenario) for scenario in arguments.on])
+    facts = [*history.facts, f"{history.decisions:,} decisions"]
+    try:
+        export = find_export(run)
+        if export is None:
+            raise InputError(f"{run}: has no checkpoint yet")
+        player = load_player(export, arguments.domain, arguments.option)
+    except InputError as error:
+        if arguments.on or arguments.domain or arguments.option:
+            raise
+        print(printable(f"The report has only the learning curves: {error}"), file=sys.stderr)
+        cause = str(error).replace(str(run), run.resolve().name)
+        parts = [sections.learning(history), sections.section("The policy was not played", cause)]
+    else:
+        domain = player.domain
+        sources = open_scenarios(player, arguments.on or [f"{domain.name}/{name}" for name in domain.scenarios])
+        seeds = range(arguments.seed, arguments.seed + arguments.episodes)
+        verdict, *details = _judge(player, sources, seeds, arguments.workers)
+        parts = [verdict, sections.learning(history), *details]
+        facts.append(_which_policy(run, export))
+    content = sections.whole_page(f"{history.name}: {run.resolve().name}", facts, parts)
+    with writing(out):
+        out.write_bytes(content)
+    print(printable(f"The report is in {out}"))
+
+
+def _judge(player: Player, sources: Mapping[str, Source], seeds: Sequence[int], workers: int | None) -> list[Markup]:
+    domain = player.domain
+    rules = {f"{domain.name}/{name}": player._replace(factory=rule) for name, rule in domain.baselines.items()}
+    results = play_all({POLICY_LABEL: player, **rules}, sources, seeds, workers, appraise=False)
+    parts = [sections.verdict(results), sections.scaling(results)]
+    if domain.penalties:
+        parts.append(sections.penalties(results, domain.penalties))
+    if len(domain.objectives) > 1:
+        parts.append(_front(player, sources, results, workers))
+    return parts
+
+
+def _front(player: Player, sources: Mapping[str, Source], results: Results, workers: int | None) -> Markup:
+    """On the scenario with the most agents."""
+    name = results.scenarios[results.agents().argmax()]
+    marks = {
+        policy: metric_means([row for row in results.rows(policy) if row["scenario"] == name])
+        for policy in results.policies
+    }
+    points = trace_front(player, {name: sources[name]}, results.seeds, workers)
+    return sections.front(points, marks, f"{name}, {sections.seeds_text(results.seeds)}")
+
+
+def _which_policy(run: Path, export: Path) -> str:
+    if export.parent == run:
+        return "the final policy"
+    return f"the latest checkpoint, {export.parent.name.lstrip('0')}"
