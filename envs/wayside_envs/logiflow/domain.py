@@ -30,6 +30,7 @@ class LogiFlow(Domain):
     baselines: Mapping[str, Baseline] = {"random": random_policy} | {n: as_baseline(rule) for n, rule in RULES.items()}
     viewer = "wayside_envs.logiflow.render:LogiFlowViewer"
     dialect = "wayside_envs.logiflow.dialect:LogiFlowDialect"
+    pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}
     penalties = tuple(f"lost_{name}" for name in WEIGHTS)
     bench_agents = (1,)
 
