@@ -19,25 +19,31 @@ if TYPE_CHECKING:
 Scenarios = str | Path | Mapping[str, Any]
 
 
-def parallel_env(scenarios: Scenarios, domain: str | Domain | None = None, **options: Any) -> "ParallelView":
+def parallel_env(
+    scenarios: Scenarios, domain: str | Domain | None = None, render_mode: str | None = None, **options: Any
+) -> "ParallelView":
     """A PettingZoo `ParallelEnv`."""
     from wayside.views.parallel import ParallelView
 
-    return ParallelView(*_open(scenarios, domain, options))
+    return ParallelView(*_open(scenarios, domain, options), render_mode)
 
 
-def aec_env(scenarios: Scenarios, domain: str | Domain | None = None, **options: Any) -> "AECEnv":
+def aec_env(
+    scenarios: Scenarios, domain: str | Domain | None = None, render_mode: str | None = None, **options: Any
+) -> "AECEnv":
     """A PettingZoo `AECEnv`."""
     from pettingzoo.utils import parallel_to_aec
 
-    return parallel_to_aec(parallel_env(scenarios, domain, **options))
+    return parallel_to_aec(parallel_env(scenarios, domain, render_mode, **options))
 
 
-def gymnasium_env(scenarios: Scenarios, domain: str | Domain | None = None, **options: Any) -> "ControllerEnv":
+def gymnasium_env(
+    scenarios: Scenarios, domain: str | Domain | None = None, render_mode: str | None = None, **options: Any
+) -> "ControllerEnv":
     """A Gymnasium `Env` that decides for one agent at a time."""
     from wayside.views.controller import ControllerEnv
 
-    return ControllerEnv(*_open(scenarios, domain, options))
+    return ControllerEnv(*_open(scenarios, domain, options), render_mode)
 
 
 def rllib_env(

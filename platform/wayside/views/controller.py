@@ -16,8 +16,11 @@ class ControllerEnv(gymnasium.Env):
     The world moves once every choosing agent has its action. A masked action counts as the first allowed one.
     """
 
-    def __init__(self, domain: Domain, sources: Sequence[Source], options: Settings) -> None:
-        self._scene = Scene(domain, sources, options)
+    def __init__(
+        self, domain: Domain, sources: Sequence[Source], options: Settings, render_mode: str | None = None
+    ) -> None:
+        self._scene = Scene(domain, sources, options, render_mode)
+        self.render_mode, self.metadata = render_mode, self._scene.render_metadata
         self.observation_space = self._scene.masked_space()
         self.action_space = self._scene.action_space()
         self._waiting: list[str] = []
@@ -50,6 +53,9 @@ class ControllerEnv(gymnasium.Env):
                 return last.masked_observation(), reward, not cut_off, cut_off, dict(self._scene.metrics)
         observation, info = self._observe()
         return observation, reward, False, False, info
+
+    def render(self) -> np.ndarray | None:  # type: ignore[override]
+        return self._scene.render()
 
     def _observe(self) -> tuple[dict, dict]:
         name = self._waiting[-1]

@@ -18,11 +18,12 @@ class ParallelView(ParallelEnv):
     given an action. A masked action counts as the first allowed one.
     """
 
-    render_mode = None
-
-    def __init__(self, domain: Domain, sources: Sequence[Source], options: Settings) -> None:
-        self._scene = scene = Scene(domain, sources, options)
-        self.metadata = {"name": f"{domain.name}_v{domain.version}", "render_modes": []}
+    def __init__(
+        self, domain: Domain, sources: Sequence[Source], options: Settings, render_mode: str | None = None
+    ) -> None:
+        self._scene = scene = Scene(domain, sources, options, render_mode)
+        self.render_mode = render_mode
+        self.metadata = {"name": f"{domain.name}_v{domain.version}", **scene.render_metadata}
         self.possible_agents = list(scene.names)
         self.agents: list[str] = []
         self.observation_spaces = dict.fromkeys(scene.names, scene.masked_space())
@@ -41,6 +42,9 @@ class ParallelView(ParallelEnv):
 
     def state(self) -> np.ndarray:
         return self._scene.summary
+
+    def render(self) -> np.ndarray | None:
+        return self._scene.render()
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
         self._scene.reset(seed)

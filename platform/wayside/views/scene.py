@@ -7,7 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from wayside.pages.picture import Painter
+from wayside.pages.recording import viewer_of
 from wayside_envs.contract import CHOOSING, Domain, Rows, Settings, Source
+from wayside_envs.drawing import Viewer
+from wayside_envs.errors import InputError
 
 LARGEST = np.finfo(np.float32).max
 
@@ -31,7 +35,14 @@ class Turn(NamedTuple):
 class Scene:
     """Runs on until an agent has a choice or the episode is over."""
 
-    def __init__(self, domain: Domain, sources: Sequence[Source], options: Settings) -> None:
+    def __init__(
+        self, domain: Domain, sources: Sequence[Source], options: Settings, render_mode: str | None = None
+    ) -> None:
+        if render_mode not in (None, "rgb_array"):
+            raise InputError(f"render_mode is {render_mode!r}; it must be 'rgb_array' or None")
+        self.render_metadata = {"render_modes": ["rgb_array"] if domain.viewer else [], "render_fps": 10}
+        self._viewer_class = viewer_of(domain) if render_mode else None
+        self._drawing: tuple[Viewer, Painter] | None = None
         self.spec = domain.spec(options)
         prefix = self.spec.groups[0] if len(self.spec.groups) == 1 else "agent"
         self.names = [f"{prefix}_{index}" for index in range(max(source.max_agents for source in sources))]
@@ -67,7 +78,19 @@ class Scene:
         self._rewards: dict[str, float] = {}
         self._ended: dict[str, Turn] = {}
         self._run(self._simulator.reset())
-        self._running = True
+        self._running, self._drawing = True, None
+
+    def render(self) -> np.ndarray | None:
+        """Height, width and colour, if there is a render mode. The pictures of one episode have one size."""
+        if self._viewer_class is None:
+            return None
+        if not self.agent_count:
+            raise RuntimeError("there is nothing to draw yet; call reset() first")
+        if self._drawing is None:
+            viewer = self._viewer_class(self._simulator)
+            self._drawing = viewer, Painter(viewer.chart())
+        viewer, painter = self._drawing
+        return np.array(painter.paint(viewer.time(), viewer.frame()))
 
     def allowed(self, name: str, action: Any) -> int:
         """The action if the agent may take it, and else the first that it may take."""

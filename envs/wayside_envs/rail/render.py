@@ -1,0 +1,210 @@
+"""A railway as a dispatcher's panel: track, platforms, and each train with the reason why it waits."""
+
+from functools import cached_property
+
+import numpy as np
+
+from wayside_envs.contract import Rows
+from wayside_envs.drawing import (
+    AMBER,
+    BLUE,
+    GREY,
+    PALE,
+    PAPER,
+    PURPLE,
+    RED,
+    SLATE,
+    TEAL,
+    Chart,
+    Fact,
+    Frame,
+    Goal,
+    Landmark,
+    Layer,
+    Size,
+    State,
+    Stroke,
+    Viewer,
+    first_state,
+)
+from wayside_envs.rail import state as flatland
+from wayside_envs.rail.network import EAST, NOWHERE, OFFSETS, Cell, Network
+from wayside_envs.rail.scene import NONE, Scene
+from wayside_envs.rail.simulator import RailSimulator
+
+STATES = {
+    "running": State("Running", BLUE, "wagon"),
+    "late": State("Running late", PURPLE, "wagon", "It was due at {stop} by {due}."),
+    "braking": State("Running", BLUE, "wagon", "It stands for one step, to pull away at full speed."),
+    "dwelling": State("Dwelling", TEAL, "wagon", "It serves a stop, and may not leave before {leaves}."),
+    "blocked": State("Waiting", AMBER, "wagon", "At a red signal: {other} is in the way.", trouble=True),
+    "giving way": State("Waiting", AMBER, "wagon", "At a red signal: {other} is to go first.", trouble=True),
+    "broken": State("Broken down", RED, "wagon", "It is out for another {down}.", trouble=True),
+    "broken off": State("Broken down", RED, "crate", "Not yet on the map, and out for another {down}.", trouble=True),
+    "occupied": State("Not let in", SLATE, "crate", "Ready, but {other} stands at its origin.", trouble=True),
+    "held": State("Not let in", SLATE, "crate", "Ready, but it stayed off at its last choice, {asked}.", trouble=True),
+    "no path": State("Not let in", SLATE, "crate", "Ready, but it has had no safe way in yet.", trouble=True),
+    "early": State("Not yet due", GREY, "hidden", "Before its departure time, {leaves}."),
+    "arrived": State("Arrived", GREY, "hidden"),
+}
+TRACK, PLATFORM, BRIDGE, TRAIN = Size(0.12, 1), Size(0.85, 4), Size(0.45, 0), Size(0.55, 5)
+CORRIDOR = 3.6
+"""Wide enough to take in the other platforms of a station, in cells."""
+
+
+class RailViewer(Viewer):
+    """Way `2 * node + exit` leads through a node's cell to one of its two exits."""
+
+    simulator: RailSimulator
+
+    def reset(self) -> Rows:
+        return self.simulator.step(np.zeros(0, np.int64), most_steps=0)
+
+    def step(self, actions: np.ndarray) -> Rows:
+        return self.simulator.step(actions, most_steps=1)
+
+    def time(self) -> float:
+        return int(self.simulator.scenes[0].railway.episode[0]["step"])
+
+    def chart(self) -> Chart:
+        scenario = self.simulator.scenarios[0]
+        network, (landmarks, station_of_stop) = scenario.network, self._stations
+        ways = _ways(network)
+        # Each piece of track is passed in both directions, and drawn once.
+        pieces = np.unique(np.column_stack([ways[:, 1], _centres(network).repeat(2, 0)]), axis=0, return_index=True)[1]
+        cells = [(row, column) for row, column, _ in network.places[pieces // 2].tolist()]
+        platforms = {cell for station in network.stations for cell in station.platforms}
+        platforms |= {(row, column) for row, column, _ in network.places[scenario.platforms].tolist()}
+        on_top = network.places[pieces // 2, 2] % 2 == EAST
+        bridges = pieces[on_top & [cell in network.level_free for cell in cells]].tolist()
+        strokes = [
+            Stroke(pieces[[cell in platforms for cell in cells]].tolist(), PALE, PLATFORM, "Platform"),
+            Stroke(pieces.tolist(), GREY, TRACK),
+            Stroke(bridges, PAPER, BRIDGE),
+            Stroke(bridges, GREY, TRACK),
+        ]
+        places = [landmarks[station] for station in station_of_stop]
+        goals = [
+            Goal(at.x, at.y, due) for at, due in zip(places, scenario.stops["latest_arrival"].tolist(), strict=True)
+        ]
+        trains = Layer(
+            names=[f"Train {index}" for index in range(scenario.agent_count)],
+            states=list(STATES.values()),
+            size=TRAIN,
+            facts=_facts([landmark.name for landmark in landmarks]),
+            goals=[goals[origin + 1 : target + 1] for origin, target in scenario.trains[["origin", "target"]].tolist()],
+        )
+        return Chart(list(ways), strokes, [trains], "step", landmarks, CORRIDOR)
+
+    def frame(self) -> Frame:
+        scene, now, station_of_stop = self.simulator.scenes[0], self.time(), self._stations[1]
+        trains, journeys, nodes = scene.railway.trains, scene.journeys, scene.railway.nodes
+        on_map, arrived = trains["node"] != NOWHERE, trains["state"] == flatland.DONE
+        # A train on the map always has a route. What is read here for the others is not used.
+        here, beyond = scene.visits[journeys["at"]], scene.visits[journeys["at"] - 1]
+        node = np.select([on_map, arrived], [trains["node"], trains["wanted"]], trains["start"])
+        halts = on_map & (here["halt_until"] != NONE)
+        stop = np.select([on_map, arrived], [trains["origin"] + here["stop"], trains["target"]], trains["origin"] + 1)
+        due = scene.railway.stops["latest_arrival"][stop]
+        other = np.where(on_map, journeys["waits_for"], scene.railway.holder[nodes["resource"][node]])
+        in_the_way = nodes["block"][trains["node"][other]] == beyond["block"]
+        state = _states(scene, other, in_the_way & on_map[other], halts, now > due)
+        within = (trains["distance"] + trains["top_speed"] / 2) / trains["speed_unit"]
+        return [
+            {
+                "state": state,
+                "way": 2 * node + (on_map & (nodes["exits"][node, 1] == beyond["node"])),
+                "along": np.where(on_map, np.minimum(within, 0.8), 0.5),
+                "origin": station_of_stop[trains["origin"]],
+                "target": station_of_stop[trains["target"]],
+                "stop": np.where(arrived, NONE, station_of_stop[stop]),
+                "due": np.where(arrived, NONE, np.maximum(due, 0)),
+                "leaves": np.maximum(np.where(halts, here["halt_until"], np.where(on_map, 0, trains["departure"])), 0),
+                "speed": trains["top_speed"] / trains["speed_unit"],
+                "penalty": np.where(arrived | scene.railway.episode[0]["over"], -trains["penalties"].sum(axis=1), NONE),
+                "other": np.where(np.isin(state, _WAITS_FOR_A_TRAIN), other, NONE),
+                "down": trains["down"],
+                "asked": np.where(on_map | arrived, NONE, journeys["last_row"]),
+            }
+        ]
+
+    @cached_property
+    def _stations(self) -> tuple[list[Landmark], np.ndarray]:
+        """The map's stations and then any other places at which trains call, and which of them each stop is."""
+        scenario = self.simulator.scenarios[0]
+        stations = [station.platforms for station in scenario.network.stations]
+        station_at: dict[Cell, int] = {cell: index for index, cells in enumerate(stations) for cell in cells}
+        station_of_stop = []
+        for first, end in scenario.stops[["first_platform", "end_platform"]].tolist():
+            places = scenario.network.places[scenario.platforms[first:end]].tolist()
+            cells = tuple((row, column) for row, column, _ in places)
+            near = (station_at[cell] for own in cells for cell in _around(own) if cell in station_at)
+            # A stop without a platform on the track cannot be served, and counts as the one before it.
+            station = next(near, len(stations)) if cells else station_of_stop[-1]
+            if station == len(stations):
+                stations.append(cells)
+            station_at = dict.fromkeys(cells, station) | station_at
+            station_of_stop.append(station)
+        centres = [np.mean(cells, axis=0)[::-1] + 0.5 for cells in stations]
+        return [Landmark(f"Station {index}", *at.tolist()) for index, at in enumerate(centres)], np.array(
+            station_of_stop
+        )
+
+
+_WAITS_FOR_A_TRAIN = [index for index, state in enumerate(STATES.values()) if "{other}" in state.why]
+
+
+def _states(scene: Scene, other: np.ndarray, in_the_way: np.ndarray, halts: np.ndarray, late: np.ndarray) -> np.ndarray:
+    state, journeys = scene.railway.trains["state"], scene.journeys
+    stands, ready = state == flatland.STOPPED, state == flatland.READY
+    conditions = {
+        "arrived": state == flatland.DONE,
+        "early": state == flatland.WAITING,
+        "broken": state == flatland.BROKEN,
+        "broken off": state == flatland.BROKEN_OFF_MAP,
+        "occupied": ready & (other != NONE),
+        "held": ready & journeys["asked"],
+        "no path": ready,
+        "blocked": stands & (other != NONE) & in_the_way,
+        "giving way": stands & (other != NONE),
+        "dwelling": stands & halts,
+        "braking": stands,
+        "late": late,
+        "running": True,
+    }
+    return first_state(STATES, conditions)
+
+
+def _facts(stations: list[str]) -> dict[str, Fact]:
+    return {
+        "origin": Fact("From", "word", words=stations),
+        "target": Fact("To", "word", words=stations),
+        "stop": Fact("Next stop", "word", words=stations),
+        "due": Fact("Due there by", "time"),
+        "speed": Fact("Top speed", unit="cells a step", decimals=2),
+        "penalty": Fact("Penalty", decimals=1),
+        "leaves": Fact("", "time"),
+        "other": Fact("", "peer"),
+        "down": Fact("", "span"),
+        "asked": Fact("", "time"),
+    }
+
+
+def _around(cell: Cell) -> list[Cell]:
+    """The cell, then those that could be other platforms of the same station."""
+    return [(cell[0] + far * down, cell[1] + far * right) for far in range(3) for down, right in OFFSETS.tolist()]
+
+
+def _centres(network: Network) -> np.ndarray:
+    return network.places[:, 1::-1] + 0.5
+
+
+def _ways(network: Network) -> np.ndarray:
+    """Three points each: where it enters the cell, its middle, and where it leaves. Curves are cut short."""
+    heading, exits = network.nodes["heading"], network.nodes["exits"]
+    exits = np.where(exits == NOWHERE, exits[:, :1], exits)
+    leaving = np.where(exits == NOWHERE, heading[:, None], heading[exits])
+    centre, half = _centres(network)[:, None], OFFSETS[:, ::-1] / 2
+    start, end = np.broadcast_arrays(centre - half[heading][:, None], centre + half[leaving])
+    middle = np.where((start == end).all(axis=2, keepdims=True), centre, (start + end) / 2)
+    return np.stack([start, middle, end], axis=2).reshape(-1, 3, 2)

@@ -1,0 +1,119 @@
+"""Frames as pictures, with no display. replay_map.js draws the same shapes in a browser."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from wayside_envs.drawing import PAPER, SLATE, Chart, Frame, Layer, Size
+
+WIDTH, MARGIN, BAND = 720, 30, 26
+"""In pixels. There is a band for the caption above the map, and two for the legend below it."""
+FINE = 2
+"""Pillow does not smooth edges, so pictures are drawn this many times as large, and then reduced."""
+INK = "#1b2430"
+GOLDEN_ANGLE = 2.39996
+
+
+class Painter:
+    def __init__(self, chart: Chart) -> None:
+        self._chart = chart
+        ways = [np.asarray(way, float).reshape(-1, 2) for way in chart.ways]
+        corners = np.concatenate(ways)
+        low, span = corners.min(axis=0), np.ptp(corners, axis=0)
+        self._scale = FINE * (WIDTH - 2 * MARGIN) / (span.max() or 1)
+        height = 2 * round((span[1] * self._scale / FINE + 2 * MARGIN + 3 * BAND) / 2)
+        self._origin = FINE * np.array([WIDTH, height - BAND]) / 2 - (low + span / 2) * self._scale
+        self._ways = [way * self._scale + self._origin for way in ways]
+        self._lengths = [np.append(0, np.hypot(*np.diff(way, axis=0).T).cumsum()) for way in self._ways]
+        self._font, self._small_font = (ImageFont.load_default(FINE * size) for size in (14, 11))
+        self._background = Image.new("RGB", (FINE * WIDTH, FINE * height), PAPER)
+        self._draw_background(ImageDraw.Draw(self._background))
+
+    def paint(self, time: float, frame: Frame, caption: str = "") -> Image.Image:
+        image = self._background.copy()
+        pen = ImageDraw.Draw(image)
+        for layer, columns in zip(self._chart.layers, frame, strict=True):
+            self._draw_layer(pen, layer, columns)
+        pen.text((FINE * 10, FINE * 8), caption, INK, self._font)
+        pen.text((FINE * (WIDTH - 10), FINE * 8), clock_text(self._chart.clock, time), INK, self._font, "ra")
+        return image.reduce(FINE)
+
+    def _pixels(self, size: Size) -> float:
+        return max(size.units * self._scale, FINE * size.pixels)
+
+    def _draw_background(self, pen: ImageDraw.ImageDraw) -> None:
+        for stroke in self._chart.strokes:
+            for way in stroke.ways:
+                pen.line(self._ways[way].ravel().tolist(), stroke.colour, round(self._pixels(stroke.width)))
+        taken = np.zeros((0, 4))
+        for landmark in self._chart.landmarks:
+            x, y = np.array([landmark.x, landmark.y]) * self._scale + self._origin - (0, FINE * 11)
+            box = np.array(pen.textbbox((x, y), landmark.name, self._small_font, "md")) + FINE * np.repeat([-8, 8], 2)
+            if not ((taken[:, :2] < box[2:]) & (box[:2] < taken[:, 2:])).all(axis=1).any():
+                pen.text((x, y), landmark.name, SLATE, self._small_font, "md", stroke_width=FINE, stroke_fill=PAPER)
+                taken = np.vstack([taken, box])
+
+        shown = [state for layer in self._chart.layers[::-1] for state in layer.states if state.shape != "hidden"]
+        entries = [(each.name, each.colour) for each in (*shown, *self._chart.strokes) if each.name]
+        x, y = FINE * 10, self._background.height - FINE * 1.4 * BAND
+        for name, colour in dict(entries).items():
+            length = pen.textlength(name, self._small_font) + FINE * 26
+            if x + length > FINE * WIDTH:
+                x, y = FINE * 10, y + FINE * 18
+            pen.rectangle((x, y - FINE * 4, x + FINE * 8, y + FINE * 4), colour)
+            pen.text((x + FINE * 13, y), name, SLATE, self._small_font, "lm")
+            x += length
+
+    def _draw_layer(self, pen: ImageDraw.ImageDraw, layer: Layer, columns: Mapping[str, Any]) -> None:
+        size, piles = self._pixels(layer.size), Counter[tuple[int, float]]()
+        table = [np.broadcast_to(columns.get(name, 0), len(layer.names)) for name in ("state", "way", "along", "level")]
+        is_drawn = np.array([state.shape != "hidden" for state in layer.states])[table[0].astype(int)] & (table[1] >= 0)
+        for index, way, along, level in sorted(np.column_stack(table)[is_drawn].tolist(), key=lambda row: row[0]):
+            state, way = layer.states[int(index)], int(way)
+            if state.shape == "bar":
+                self._draw_bar(pen, way, level, size, state.colour)
+                continue
+            at = self._point(way, along)
+            if state.shape == "wagon":
+                heading = self._point(way, along + 0.01) - self._point(way, along - 0.01)
+                reach = heading / (np.hypot(*heading) or 1) * size * 0.9
+                pen.line([*(at - reach), *(at + reach)], state.colour, round(size))
+            elif state.shape == "crate":
+                rank = piles[way, along]
+                piles[way, along] += 1
+                at += 0.62 * size * rank**0.5 * np.array([np.cos(rank * GOLDEN_ANGLE), np.sin(rank * GOLDEN_ANGLE)])
+                pen.rectangle([*(at - size * 0.4), *(at + size * 0.4)], state.colour)
+            else:
+                box = [*(at - size / 2), *(at + size / 2)]
+                pen.ellipse(box, PAPER)
+                if level > 0:
+                    pen.pieslice(box, -90, 360 * min(level, 1) - 90, _tint(state.colour))
+                pen.ellipse(box, outline=state.colour, width=round(max(size / 10, FINE)))
+
+    def _draw_bar(self, pen: ImageDraw.ImageDraw, way: int, level: float, size: float, colour: str) -> None:
+        lengths = self._lengths[way]
+        start = 1 - max(level, size / (lengths[-1] or 1))
+        points = np.vstack([self._point(way, start), self._ways[way][lengths > start * lengths[-1]]])
+        pen.line(points.ravel().tolist(), colour, round(size))
+
+    def _point(self, way: int, along: float) -> np.ndarray:
+        lengths = self._lengths[way]
+        return np.array([np.interp(along * lengths[-1], lengths, values) for values in self._ways[way].T])
+
+
+def clock_text(clock: str, time: float) -> str:
+    if clock == "step":
+        return f"step {time:.0f}"
+    minutes, seconds = divmod(round(time * 3600 if clock == "hour" else time), 60)
+    hours, minutes = divmod(minutes, 60)
+    if clock == "hour":
+        return f"day {hours // 24 + 1}, {hours % 24:02}:{minutes:02}"
+    return f"{hours:02}:{minutes:02}:{seconds:02}"
+
+
+def _tint(colour: str) -> tuple[int, ...]:
+    """Halfway to white."""
+    return tuple((value + 255) // 2 for value in ImageColor.getrgb(colour))
