@@ -1,5 +1,6 @@
 """The calls that a SUMO process answers."""
 
+from collections.abc import Iterable
 from xml.etree import ElementTree
 
 import libsumo
@@ -14,6 +15,8 @@ from wayside_envs.signals.sumo.roads import read_network
 from wayside_envs.signals.sumo.sensors import Sensors
 
 MAX_VEHICLES = 1_000_000
+TAKEN_OVER = "online"
+"""The program of a signal whose state has been set."""
 
 
 class Simulation:
@@ -49,21 +52,22 @@ class Simulation:
 
     def wire(self, signals: tuple[str, ...], wiring: Wiring, movements: int) -> None:
         self._signals, self._states, self._sensors = signals, wiring.states, Sensors(wiring.links, movements)
-        self._shown = [states[0] for states in wiring.states]
+        self._programs = list(map(trafficlight.getProgram, signals))
 
-    def advance(self, phases: list[int] | None) -> tuple[Reading, list[str]]:
-        """One step, under the network's own programs if there are no phases. Also returns each signal's state."""
+    def advance(self, phases: list[int] | None) -> Reading:
+        """One step, under the network's own programs if there are no phases."""
         start = simulation.getTime()
-        if phases is not None:
-            # A phase beyond the signal's own is the all-stop.
-            wanted = [
-                own[at] if at < len(own) else "r" * len(own[0]) for own, at in zip(self._states, phases, strict=True)
-            ]
-            self._show(list(map(_changing, self._shown, wanted)))
+        if phases is None:
+            for signal, program in zip(self._signals, self._programs, strict=True):
+                if trafficlight.getProgram(signal) == TAKEN_OVER:
+                    trafficlight.setProgram(signal, program)
+        else:
+            wanted = list(map(_state_of, self._states, phases))
+            self._show(map(_changing, map(trafficlight.getRedYellowGreenState, self._signals), wanted))
             self._run(start + YELLOW)
             self._show(wanted)
         self._run(start + STEP)
-        return self._sensors.read(), list(map(trafficlight.getRedYellowGreenState, self._signals))
+        return self._sensors.read()
 
     def finish(self) -> tuple[int, int, int, float, float, float]:
         """From SUMO's own record of each trip, in the order of `rows.Losses`."""
@@ -76,10 +80,9 @@ class Simulation:
         never_entered = sum(float(trip["depart"]) < 0 for trip in trips)
         return len(trips), arrived, never_entered, entering, standing, lost - standing
 
-    def _show(self, states: list[str]) -> None:
+    def _show(self, states: Iterable[str]) -> None:
         for signal, state in zip(self._signals, states, strict=True):
             trafficlight.setRedYellowGreenState(signal, state)
-        self._shown = states
 
     def _run(self, until: float) -> None:
         until = self._within_episode(until) - 1e-6
@@ -89,6 +92,11 @@ class Simulation:
 
     def _within_episode(self, time: float) -> float:
         return min(time, self._end) if self._end >= 0 else time
+
+
+def _state_of(states: tuple[str, ...], phase: int) -> str:
+    """A phase beyond the signal's own is the all-stop."""
+    return states[phase] if phase < len(states) else "r" * len(states[0])
 
 
 def _changing(before: str, after: str) -> str:
