@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wayside_envs.compiled import Record, entry, inline
-from wayside_envs.signals.scenario import KINDS, MAX_PHASES, NONE, STEP, YELLOW, Scenario
+from wayside_envs.signals.scenario import MAX_PHASES, NONE, STEP, YELLOW, Scenario
 
 ACTIONS = (*(f"phase_{phase}" for phase in range(MAX_PHASES)), "all_stop", "override")
 ALL_STOP, OVERRIDE = MAX_PHASES, MAX_PHASES + 1
@@ -71,10 +71,7 @@ APPROACH = np.dtype(
         ("obstructed", np.bool_),  # engine
         ("first", np.int32),  # its vehicles in `Control.seen`, nearest first
         ("end", np.int32),
-        ("near", np.int32),  # these four are as the sensors see them
-        ("halted", np.int32),
-        ("waited", np.float32),  # in sum
-        ("kinds", np.int32, len(KINDS)),
+        ("queue", np.int32),  # how many of them are queued
     ],
     align=True,
 )
@@ -164,6 +161,30 @@ def lights(control: Control, changing: bool) -> np.ndarray:
             signal = control.signals[gate.intersection]
             shown[index] = light(gate, signal.previous if changing else signal.phase, signal.phase)
     return shown
+
+
+@inline
+def planned(stages: np.ndarray, plan: Record, now: int) -> tuple[int, int]:
+    """The phases before and after the change that a fixed-time plan is in. Outside a change they are the same."""
+    index, time = plan.first_stage, (now - plan.offset) % plan.cycle
+    left = plan.cycle - time
+    while time >= stages[index].green + stages[index].yellow:
+        time -= stages[index].green + stages[index].yellow
+        index += 1
+    stage = stages[index]
+    if time < stage.green:
+        return stage.phase, stage.phase
+    is_last = stage.green + stage.yellow - time == left
+    return stage.phase, stages[plan.first_stage if is_last else index + 1].phase
+
+
+@entry
+def planned_phases(stages: np.ndarray, plans: np.ndarray, now: int) -> np.ndarray:
+    """By intersection: the phase that its plan shows, or is changing to."""
+    phases = np.empty(len(plans), np.int64)
+    for index, plan in enumerate(plans):
+        phases[index] = planned(stages, plan, now)[1]
+    return phases
 
 
 @inline

@@ -54,6 +54,7 @@ STAGE = np.dtype(
         ("yellow", np.int32),  # from the end of this green to the start of the next
     ]
 )
+PLAN = np.dtype([("first_stage", np.int32), ("cycle", np.int32), ("offset", np.int32)])
 VEHICLE_TYPE = np.dtype(
     [
         ("kind", np.int32),
@@ -115,6 +116,14 @@ class Network:
         signal = np.full(len(self.lanes), NONE, np.int32)
         np.maximum.at(signal, self.movements["source"], self.movements["intersection"])
         return signal
+
+    @cached_property
+    def plans(self) -> np.ndarray:
+        """By intersection: where its stages are, and when they repeat."""
+        plans, owners = np.zeros(len(self.intersections), PLAN), self.stages["intersection"]
+        plans["first_stage"], plans["offset"] = group_starts(owners, len(plans))[:-1], self.intersections["offset"]
+        plans["cycle"] = np.bincount(owners, self.stages["green"] + self.stages["yellow"], len(plans))
+        return plans
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,121 @@
+"""How fast a vehicle goes in the next second: Krauss's rule of a safe speed, with lights and gap acceptance."""
+
+import math
+
+import numpy as np
+
+from wayside_envs.compiled import Record, inline, kernel
+from wayside_envs.signals.control import AMBER, GIVE_WAY, HALTED, RED, uniform
+from wayside_envs.signals.routing import extend_path
+from wayside_envs.signals.scenario import NONE
+from wayside_envs.signals.state import Traffic
+
+BRAKING = 4.5
+DAWDLING = 0.5
+"""A driver falls short of the safe speed by a random part, up to this share, of a second's acceleration."""
+STOP_MARGIN = 1.0
+OVERHANG = 8.0
+"""How much further a driver looks than it needs to stop, for the rear of a vehicle that is on a later track."""
+VISIBILITY = 4.5
+"""One who gives way is ready to stop until this near."""
+CRITICAL_GAP = 4.0
+"""It goes if no foe reaches the middle of the junction within this time."""
+CREEPING = 1.0
+"""A foe that is slower than this is itself held up, and is no reason to wait."""
+
+
+@inline
+def braking_distance(speed: float) -> float:
+    return max(0.0, speed * (speed - BRAKING) * (0.5 / BRAKING))
+
+
+@inline
+def safe_speed(room: float, headway: float) -> float:
+    """The speed that can be kept for the headway and still lets the vehicle stop within the room."""
+    if room <= 0:
+        return 0.0
+    lag = BRAKING * (headway - 0.5)
+    return min(room, math.sqrt(lag * lag + 2 * BRAKING * room) - lag)
+
+
+@inline
+def following_speed(driver: Record, leader: Record, distance: float) -> float:
+    """`distance` is from front to front."""
+    room = distance - leader.length - driver.gap + braking_distance(leader.speed)
+    return max(0.0, min(distance, safe_speed(room, driver.headway)))
+
+
+@inline
+def choose_speed(traffic: Traffic, driver: Record) -> float:
+    tracks, drivers = traffic.tracks, traffic.drivers
+    track = tracks[driver.track]
+    speed = min(driver.speed + driver.acceleration, driver.free_speed, track.limit * driver.pace)
+    if driver.ahead != NONE:
+        leader = drivers[driver.ahead]
+        speed = min(speed, following_speed(driver, leader, leader.position - driver.position))
+        if speed < HALTED:
+            return 0.0
+    if track.yields and driver.position < track.wait_at:
+        speed = min(speed, _yielding_speed(traffic, track, track.wait_at - driver.position))
+    distance, reach = track.length - driver.position, speed * driver.headway + braking_distance(speed) + OVERHANG
+    if distance < reach:
+        speed = _look_ahead(traffic, driver, speed, distance, reach)
+    dawdled = speed - DAWDLING * min(speed, driver.acceleration) * uniform(traffic.tally[0])
+    return max(dawdled, min(speed, driver.speed - BRAKING)) if speed >= HALTED else 0.0
+
+
+@inline
+def _look_ahead(traffic: Traffic, driver: Record, speed: float, distance: float, reach: float) -> float:
+    """Lower the speed for all that is within reach on the later tracks of the path."""
+    tracks, drivers, path, at = traffic.tracks, traffic.drivers, traffic.path, driver.at
+    side = tracks[driver.track].exit
+    if driver.ahead == NONE and side != NONE and tracks[side].tail != NONE:
+        # A vehicle that has turned off still blocks the lane with its rear.
+        leader = drivers[tracks[side].tail]
+        if leader.position < leader.length:
+            speed = min(speed, following_speed(driver, leader, distance + leader.position))
+    while distance < reach and at < driver.last:
+        at += 1
+        if path[at] == NONE:
+            extend_path(tracks, traffic.first_lane, traffic.legs, path, at)
+        track = tracks[path[at]]
+        if track.tail != NONE:
+            speed = min(speed, following_speed(driver, drivers[track.tail], distance + drivers[track.tail].position))
+        can_stop = track.light == AMBER and braking_distance(driver.speed) <= distance
+        if (track.light == RED or can_stop) and not driver.runs_red:
+            return min(speed, safe_speed(distance - STOP_MARGIN, 1.0))
+        if track.yields:
+            speed = min(speed, _yielding_speed(traffic, track, distance + track.wait_at))
+        limit = track.limit * driver.pace
+        if limit < speed:
+            speed = min(speed, max(limit, safe_speed(distance + braking_distance(limit), 1.0)))
+        distance += track.length
+    return speed
+
+
+@inline
+def _yielding_speed(traffic: Traffic, movement: Record, distance: float) -> float:
+    if distance <= VISIBILITY and not _foe_comes(traffic.tracks, traffic.foes, traffic.drivers, traffic.legs, movement):
+        return np.inf
+    return safe_speed(distance - STOP_MARGIN, 1.0)
+
+
+@kernel
+def _foe_comes(tracks: np.ndarray, foes: np.ndarray, drivers: np.ndarray, legs: np.ndarray, movement: Record) -> bool:
+    for place in range(movement.first, movement.end):
+        foe = tracks[foes[place]]
+        if foe.tail != NONE:
+            last = drivers[foe.tail]
+            if last.speed > CREEPING and last.position - last.length < foe.length / 2:
+                return True
+        lane = tracks[foe.source]
+        number = lane.head if foe.light >= GIVE_WAY else NONE
+        while number != NONE:
+            other = drivers[number]
+            distance = lane.length - other.position + foe.length / 2
+            if other.speed <= CREEPING or distance > CRITICAL_GAP * min(other.speed + BRAKING, other.free_speed):
+                break
+            if other.at < other.last and legs[other.at // 2 + 1].road == foe.road:
+                return True
+            number = other.behind
+    return False

@@ -1,0 +1,173 @@
+"""One second of traffic: vehicles enter, move along their tracks, pass from one to the next, and leave."""
+
+import numpy as np
+
+from wayside_envs.compiled import Record, inline, kernel
+from wayside_envs.signals.control import EMERGENCY_WEIGHT, HALTED, RED, Control
+from wayside_envs.signals.driving import choose_speed, following_speed
+from wayside_envs.signals.routing import best_lane, extend_path, plan_route
+from wayside_envs.signals.scenario import NONE
+from wayside_envs.signals.state import Script, Traffic
+
+
+@kernel
+def admit(traffic: Traffic, script: Script, now: int) -> None:
+    """Vehicles whose time has come enter in order, wherever the start of their road has room."""
+    tally, tracks, kept = traffic.tally[0], traffic.tracks, 0
+    for place in range(tally.waiting):
+        number = traffic.waiting[place]
+        driver, vehicle = traffic.drivers[number], script.vehicles[number]
+        gateway = tracks[traffic.first_lane[script.routes[vehicle.first_leg]]]
+        if gateway.full_at == now or not _enter(traffic, number, vehicle.entry_speed):
+            gateway.full_at, traffic.waiting[kept] = now, number
+            driver.lost += 1
+            driver.waited += 1
+            kept += 1
+    tally.waiting = kept
+    tally.entering += kept
+
+
+@kernel
+def call_up(traffic: Traffic, script: Script, now: int) -> None:
+    """Put the vehicles that are due by now in line to enter."""
+    tally = traffic.tally[0]
+    while tally.due < len(script.vehicles) and script.vehicles[tally.due].departure <= now:
+        vehicle, driver = script.vehicles[tally.due], traffic.drivers[tally.due]
+        plan_route(traffic.tracks, traffic.first_lane, traffic.legs, script.routes, vehicle, tally.due)
+        for at in range(2 * vehicle.first_leg, 2 * vehicle.end_leg):
+            traffic.path[at] = NONE
+        model = script.types[vehicle.type]
+        driver.length, driver.gap, driver.headway, driver.kind = model.length, model.gap, model.headway, model.kind
+        driver.acceleration, driver.top_speed, driver.pace = model.acceleration, model.top_speed, vehicle.pace
+        driver.position, driver.speed, driver.waited, driver.track = 0, 0, 0, NONE
+        driver.at, driver.last = 2 * vehicle.first_leg, 2 * vehicle.end_leg - 2
+        driver.lost, driver.charged = now - vehicle.departure, 0
+        driver.emergency, driver.runs_red, driver.owner, driver.came_from = vehicle.emergency, False, NONE, NONE
+        signal = traffic.legs[vehicle.first_leg].signal
+        if signal != NONE:
+            driver.owner = traffic.tracks[traffic.legs[signal].movement].intersection
+        traffic.waiting[tally.waiting] = tally.due
+        tally.entering += driver.lost
+        tally.waiting += 1
+        tally.due += 1
+
+
+@inline
+def _enter(traffic: Traffic, number: int, entry_speed: float) -> bool:
+    tally, driver = traffic.tally[0], traffic.drivers[number]
+    index = best_lane(traffic.tracks, traffic.first_lane, traffic.legs[driver.at // 2], NONE)
+    lane = traffic.tracks[index]
+    speed = entry_speed * min(lane.speed * driver.pace, driver.top_speed)
+    if lane.tail != NONE:
+        leader = traffic.drivers[lane.tail]
+        if leader.position < leader.length + driver.gap:
+            return False
+        speed = min(speed, following_speed(driver, leader, leader.position))
+    driver.speed, driver.waited = speed, 0
+    traffic.path[driver.at], traffic.driving[tally.driving] = index, number
+    _join(traffic.tracks, traffic.drivers, index, number)
+    lane.load += 1
+    tally.driving += 1
+    return True
+
+
+@kernel
+def drive(traffic: Traffic, control: Control) -> None:
+    """All choose a speed from the same picture of the road, and then all move."""
+    tally, drivers, driving = traffic.tally[0], traffic.drivers, traffic.driving
+    for place in range(tally.driving):
+        driver = drivers[driving[place]]
+        driver.next_speed = choose_speed(traffic, driver)
+    crossing, standing, slowing = 0, 0, 0.0
+    for place in range(tally.driving):
+        driver = drivers[driving[place]]
+        driver.speed = driver.next_speed
+        if driver.speed == 0:
+            driver.lost += 1
+            driver.waited += 1
+            standing += 1
+            continue
+        loss = 1 - driver.speed / driver.free_speed
+        driver.position += driver.speed
+        driver.lost += loss
+        driver.waited = driver.waited + 1 if driver.speed < HALTED else 0
+        slowing += loss
+        traffic.crossing[crossing] = place
+        crossing += driver.position > traffic.tracks[driver.track].length
+    tally.standing += standing
+    tally.slowing += slowing
+    for index in range(crossing - 1, -1, -1):
+        place = traffic.crossing[index]
+        if not _pass_on(traffic, control, driving[place]):
+            charge(control.signals, drivers[driving[place]])
+            tally.arrived += 1
+            tally.driving -= 1
+            driving[place] = driving[tally.driving]
+
+
+@inline
+def _pass_on(traffic: Traffic, control: Control, number: int) -> bool:
+    """Move a vehicle to the track that its front is now on. False if it has left the network."""
+    tracks, path, driver = traffic.tracks, traffic.path, traffic.drivers[number]
+    track = tracks[driver.track]
+    _leave(track, traffic.drivers, driver)
+    while driver.position > track.length:
+        if driver.at % 2 == 0:
+            track.load -= 1
+        if driver.at == driver.last:
+            driver.track = NONE
+            return False
+        driver.position -= track.length
+        driver.at += 1
+        if path[driver.at] == NONE:
+            extend_path(tracks, traffic.first_lane, traffic.legs, path, driver.at)
+        track.exit = path[driver.at]
+        track = tracks[path[driver.at]]
+        if track.intersection != NONE:
+            control.gates[path[driver.at] - traffic.first_lane[-1]].passed += 1
+            traffic.tally[0].red_runs += track.light == RED
+            driver.came_from, driver.runs_red = track.intersection, False
+    _join(tracks, traffic.drivers, path[driver.at], number)
+    return True
+
+
+@inline
+def _leave(track: Record, drivers: np.ndarray, driver: Record) -> None:
+    if driver.ahead == NONE:
+        track.head = driver.behind
+    else:
+        drivers[driver.ahead].behind = driver.behind
+    if driver.behind == NONE:
+        track.tail = driver.ahead
+    else:
+        drivers[driver.behind].ahead = driver.ahead
+
+
+@inline
+def _join(tracks: np.ndarray, drivers: np.ndarray, index: int, number: int) -> None:
+    """Several may come onto a track in one second, in any order."""
+    track, driver = tracks[index], drivers[number]
+    ahead, behind = track.tail, np.int32(NONE)
+    while ahead != NONE and drivers[ahead].position < driver.position:
+        ahead, behind = drivers[ahead].ahead, ahead
+    driver.track, driver.ahead, driver.behind = index, ahead, behind
+    driver.free_speed = min(track.speed * driver.pace, driver.top_speed)
+    if ahead == NONE:
+        track.head = number
+    else:
+        drivers[ahead].behind = number
+    if behind == NONE:
+        track.tail = number
+    else:
+        drivers[behind].ahead = number
+
+
+@inline
+def charge(signals: np.ndarray, driver: Record) -> None:
+    """Book what a vehicle has lost since the last time."""
+    loss = (driver.lost - driver.charged) * (EMERGENCY_WEIGHT if driver.emergency else 1.0)
+    driver.charged = driver.lost
+    if driver.owner != NONE:
+        signals[driver.owner].lost += loss
+    if driver.came_from != NONE and driver.came_from != driver.owner:
+        signals[driver.came_from].lost_after += loss

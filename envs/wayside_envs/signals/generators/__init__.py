@@ -1,0 +1,1 @@
+"""Generated grids and arterials, with their traffic and their fixed-time plans."""

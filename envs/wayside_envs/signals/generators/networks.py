@@ -1,0 +1,132 @@
+"""From a town's streets to a network of lanes and movements."""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from wayside_envs.ranges import pick
+from wayside_envs.signals.generators.junctions import (
+    LEFT,
+    STRAIGHT,
+    Arm,
+    Way,
+    conflict,
+    find_axes,
+    find_phases,
+    find_ways,
+)
+from wayside_envs.signals.generators.settings import NetworkSettings
+from wayside_envs.signals.generators.streets import Place, Street, lay_out
+from wayside_envs.signals.scenario import INTERSECTION, LANE, MOVEMENT, NONE, STAGE, Network
+
+LANE_WIDTH, KERB = 3.2, 4.0
+SHORTEST_ROAD, POCKET = 5.0, 60.0
+TURNING_SPEEDS = (math.inf, 6.5, 9.0)
+"""Straight on, right and left."""
+WAITING_POINT = 0.35
+"""How far across a signalised junction a left-turner waits for a gap."""
+
+
+class Layout(NamedTuple):
+    network: Network
+    """Without its plans."""
+    turns: np.ndarray
+    """By movement: `STRAIGHT`, `RIGHT` or `LEFT`."""
+    irregularity: float
+
+
+def build_network(settings: NetworkSettings, rng: np.random.Generator) -> Layout:
+    irregularity, pockets = pick(settings.irregularity, rng), pick(settings.pockets, rng)
+    town, site = lay_out(settings, irregularity, rng), _Site()
+    radius: dict[Place, float] = defaultdict(float)
+    for street in town.streets:
+        for place in set(street[:2]) & town.junctions.keys():
+            radius[place] = max(radius[place], KERB + LANE_WIDTH * street.lanes)
+    arms: dict[Place, list[Arm]] = defaultdict(list)
+    for street in town.streets:
+        sides = street, street._replace(start=street.end, end=street.start)
+        roads = []
+        for side in sides:
+            has_pocket = town.junctions.get(side.end, False) and rng.random() < pockets
+            pocket = POCKET * (1 - irregularity * rng.random()) * has_pocket
+            roads.append(site.add_direction(side, radius[side.start], radius[side.end], pocket))
+        for side, (leaving, _), (_, entering) in zip(sides, roads, roads[::-1], strict=True):
+            bearing = math.atan2(side.end[1] - side.start[1], side.end[0] - side.start[0])
+            arms[side.start].append(Arm(bearing, entering, leaving, len(entering) > street.lanes))
+    for place, has_signal in town.junctions.items():
+        around = sorted(arms[place], key=lambda arm: arm.bearing)
+        ways = find_ways(around)
+        phases = find_phases(around, ways, settings.phasing, irregularity, rng) if has_signal else []
+        site.add_junction(place, around, ways, phases)
+    return Layout(*site.finish(), irregularity)
+
+
+class _Site:
+    """The rows of a network's tables, as they are collected."""
+
+    def __init__(self) -> None:
+        self.lanes: list[tuple] = []
+        self.points: list[complex] = []
+        self.movements: list[tuple] = []
+        self.turns: list[int] = []
+        self.gives_way: list[tuple[int, int]] = []
+        self.intersections: list[tuple] = []
+
+    def add_direction(self, street: Street, head_room: float, tail_room: float, pocket: float) -> tuple[range, range]:
+        """Returns the lanes at its start and at its end."""
+        start, end = complex(*street.start), complex(*street.end)
+        heading, length = (end - start) / abs(end - start), max(abs(end - start) - head_room - tail_room, SHORTEST_ROAD)
+        pocket, start = min(pocket, length / 2), start + heading * head_room
+        first = self._add_road(start, heading, length - pocket, street.lanes, street)
+        if not pocket:
+            return first, first
+        last = self._add_road(start + heading * (length - pocket), heading, pocket, street.lanes + 1, street)
+        for source, target in zip([*first, first[-1]], last, strict=True):
+            self.movements.append((source, target, 0.1, street.speed, 0, NONE, 0, 0))
+            self.turns.append(STRAIGHT)
+        return first, last
+
+    def _add_road(self, start: complex, heading: complex, length: float, lanes: int, street: Street) -> range:
+        road = self.lanes[-1][0] + 1 if self.lanes else 0
+        for lane in range(lanes):
+            origin = start - 1j * heading * LANE_WIDTH * (street.lanes - lane)
+            self.lanes.append((road, length, street.speed, len(self.points), len(self.points) + 2))
+            self.points += [origin, origin + heading * length]
+        return range(len(self.lanes) - lanes, len(self.lanes))
+
+    def add_junction(self, place: Place, arms: list[Arm], ways: list[Way], phases: list[set[Way]]) -> None:
+        """Without phases it has no signal, and the widest through street has priority."""
+        main = max(find_axes(arms), key=lambda axis: (len(axis), len(arms[axis[0]].leaving)))
+        rank = {way: (not phases and way.origin not in main, way.turn) for way in ways}
+        numbers = {way: len(self.movements) + index for index, way in enumerate(ways)}
+        for way in ways:
+            foes = [other for other in ways if rank[other] < rank[way] and conflict(way, other)]
+            green = [bit for bit, phase in enumerate(phases) if way in phase]
+            protected = [bit for bit in green if phases[bit].isdisjoint(foes)]
+            length = max(abs(self.points[2 * way.target] - self.points[2 * way.source + 1]), SHORTEST_ROAD)
+            speed = min(TURNING_SPEEDS[way.turn], self.lanes[way.source][2], self.lanes[way.target][2])
+            wait_at = WAITING_POINT * length if phases and way.turn == LEFT else 0
+            signal = len(self.intersections) if phases else NONE
+            bits = (sum(1 << bit for bit in chosen) for chosen in (green, protected))
+            self.movements.append((way.source, way.target, length, speed, wait_at, signal, *bits))
+            self.turns.append(way.turn)
+            self.gives_way += [(numbers[way], numbers[foe]) for foe in foes]
+        if phases:
+            self.intersections.append((*place, len(phases), 0, min(len(arms[main[0]].leaving), 3) - 1))
+
+    def finish(self) -> tuple[Network, np.ndarray]:
+        movements, points = np.array(self.movements, MOVEMENT), np.array(self.points)
+        order = movements["source"].argsort(kind="stable")
+        gives_way = order.argsort()[np.array(self.gives_way, np.int32).reshape(-1, 2)]
+        network = Network(
+            lanes=np.array(self.lanes, LANE),
+            movements=movements[order],
+            gives_way=gives_way[gives_way[:, 0].argsort(kind="stable")].astype(np.int32),
+            intersections=np.array(self.intersections, INTERSECTION),
+            stages=np.zeros(0, STAGE),
+            points=np.column_stack([points.real, points.imag]).astype(np.float32),
+            names=tuple(map(str, range(len(self.intersections)))),
+        )
+        return network, np.array(self.turns)[order]

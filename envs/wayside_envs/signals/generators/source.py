@@ -1,0 +1,121 @@
+"""The source of generated scenarios."""
+
+from dataclasses import dataclass
+
+import cachetools
+import numpy as np
+
+from wayside_envs.ranges import pick, span
+from wayside_envs.signals.generators.flows import Pattern, draw_pattern, walk_routes
+from wayside_envs.signals.generators.networks import build_network
+from wayside_envs.signals.generators.settings import GeneratorSettings, NetworkSettings
+from wayside_envs.signals.generators.timing import flow_ratios, saturation, with_plans
+from wayside_envs.signals.scenario import NONE, OBSTRUCTION, STEP, VEHICLE, Network, Scenario
+
+CLEARING = np.array([1.4, 1.0, 0.6])
+"""How fast a queue of each kind leaves, beside one of cars."""
+PEAK_WIDTH = 0.2
+"""As a share of the episode."""
+BURST_STEPS = 6
+PACE_SPREAD = 0.1
+OBSTRUCTION_STEPS = (3, 10)
+COMPLIANCE_MEMORY, COMPLIANCE_SPREAD = 0.9, 0.3
+"""From step to step; and as a share of the mean's distance from 1."""
+CACHED_LANES = 2_000_000
+
+
+@dataclass(frozen=True)
+class GeneratedSource:
+    settings: GeneratorSettings
+    title: str = ""
+    graded: bool = False
+
+    @property
+    def name(self) -> str:
+        settings = self.settings
+        return self.title or f"{span(settings.rows)} x {span(settings.columns)}, load {span(settings.load)}"
+
+    @property
+    def max_agents(self) -> int:
+        return self.settings.most_intersections
+
+    def draw(self, seed: int) -> Scenario:
+        settings, rng = self.settings, np.random.default_rng(seed)
+        shape = NetworkSettings.model_construct(**{key: getattr(settings, key) for key in NetworkSettings.model_fields})
+        network, pattern, ratios = _pool_network(shape, settings.network_seed, int(rng.integers(settings.networks)))
+        bikes, trucks, profile = pick(settings.bikes, rng), pick(settings.trucks, rng), _profile(settings, rng)
+        mix = np.array([bikes, max(0, 1 - bikes - trucks), trucks])
+        profile *= pick(settings.load, rng) / saturation(network, ratios) / profile.max()
+        network = with_plans(network, ratios * (profile.mean() + profile.max()) / 2, settings.min_green)
+        vehicles, routes = _draw_traffic(settings, pattern, profile / (mix / CLEARING).sum(), mix, rng)
+        return Scenario(
+            name=self.name,
+            network=network,
+            vehicles=vehicles,
+            routes=routes,
+            steps=settings.steps,
+            seed=int(rng.integers(2**63)),
+            start_hour=settings.start_hour,
+            min_green=settings.min_green,
+            compliance=_draw_compliance(pick(settings.compliance, rng), settings.steps, len(network.names), rng),
+            obstructions=_draw_obstructions(pick(settings.obstructions, rng), settings.steps, network, rng),
+            noise=pick(settings.noise, rng),
+            graded=self.graded,
+        )
+
+
+@cachetools.cached(cachetools.LRUCache(CACHED_LANES, lambda kept: len(kept[0].lanes) + 100))
+def _pool_network(shape: NetworkSettings, pool: int, index: int) -> tuple[Network, Pattern, np.ndarray]:
+    rng = np.random.default_rng(np.random.SeedSequence(pool, spawn_key=(index,)))
+    layout = build_network(shape, rng)
+    pattern = draw_pattern(layout, shape.turning, rng)
+    return layout.network, pattern, flow_ratios(layout.network, pattern.flows)
+
+
+def _profile(settings: GeneratorSettings, rng: np.random.Generator) -> np.ndarray:
+    """By step: the factor on the demand."""
+    bump = np.exp(-(((np.linspace(0, 1, settings.steps) - 0.5) / PEAK_WIDTH) ** 2))
+    profile = 1 + (pick(settings.peak, rng) - 1) * bump
+    for first, end, factor in settings.surges:
+        profile[first:end] = np.maximum(profile[first:end], factor)
+    return profile
+
+
+def _draw_traffic(
+    settings: GeneratorSettings, pattern: Pattern, profile: np.ndarray, mix: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Poisson arrivals at every entry."""
+    spread = pick(settings.bursts, rng)
+    bursts = rng.lognormal(-(spread**2) / 2, spread, (settings.steps // BURST_STEPS + 1, len(pattern.entries)))
+    counts = rng.poisson(STEP * np.outer(profile, pattern.rates) * bursts[np.arange(settings.steps) // BURST_STEPS])
+    steps, entries = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), len(pattern.entries))
+    times = STEP * (steps + rng.random(len(steps)))
+    order, vehicles = times.argsort(), np.zeros(len(times), VEHICLE)
+    routes, firsts = walk_routes(pattern, pattern.entries[entries[order]], rng)
+    vehicles["departure"], vehicles["first_leg"], vehicles["end_leg"] = times[order], firsts[:-1], firsts[1:]
+    vehicles["type"] = rng.choice(len(mix), len(times), p=mix / mix.sum())
+    vehicles["pace"], vehicles["entry_speed"] = rng.normal(1, PACE_SPREAD, len(times)).clip(0.7, 1.3), 1
+    first, end = settings.emergency_window
+    vehicles["emergency"] = (
+        (rng.random(len(times)) < pick(settings.emergencies, rng)) & (first <= steps) & (steps < end)
+    )
+    return vehicles, routes
+
+
+def _draw_compliance(mean: float, steps: int, intersections: int, rng: np.random.Generator) -> np.ndarray:
+    if mean == 1:
+        return np.ones((0, 0), np.float32)
+    drift = rng.normal(0, COMPLIANCE_SPREAD * (1 - mean), (steps, intersections))
+    for step in range(1, steps):
+        drift[step] = COMPLIANCE_MEMORY * drift[step - 1] + (1 - COMPLIANCE_MEMORY**2) ** 0.5 * drift[step]
+    return (mean + drift).clip(0, 1).astype(np.float32)
+
+
+def _draw_obstructions(chance: float, steps: int, network: Network, rng: np.random.Generator) -> np.ndarray:
+    lanes = np.flatnonzero(network.lane_signal != NONE)
+    obstructions = np.zeros(rng.binomial(steps * len(lanes), chance), OBSTRUCTION)
+    obstructions["lane"] = rng.choice(lanes, len(obstructions))
+    obstructions["start"] = STEP * rng.integers(steps, size=len(obstructions))
+    lengths = rng.integers(*OBSTRUCTION_STEPS, size=len(obstructions), endpoint=True)
+    obstructions["end"] = obstructions["start"] + STEP * lengths
+    return obstructions

@@ -1,0 +1,166 @@
+"""The arrays that hold one running episode of the queue simulator."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wayside_envs.signals.control import GIVE_WAY, GO, Control
+from wayside_envs.signals.scenario import NONE, Network, Scenario, group_starts
+
+TALLY = np.dtype(
+    [
+        ("due", np.int32),  # vehicles whose departure time has come
+        ("waiting", np.int32),  # how many entries of `Traffic.waiting` are in use
+        ("driving", np.int32),  # and of `Traffic.driving`
+        ("arrived", np.int32),
+        ("red_runs", np.int32),
+        ("entering", np.float64),  # seconds lost, by where
+        ("standing", np.float64),
+        ("slowing", np.float64),
+        ("chance", np.uint64),
+    ],
+    align=True,
+)
+TRACK = np.dtype(
+    [
+        ("length", np.float64),
+        ("limit", np.float64),  # the speed that is possible now
+        ("tail", np.int32),  # its last vehicle
+        ("head", np.int32),
+        ("exit", np.int32),  # the track that the last vehicle left it by
+        ("light", np.int8),
+        ("yields", np.bool_),
+        ("speed", np.float32),
+        ("wait_at", np.float32),
+        ("road", np.int32),  # that a lane is part of, or that a movement leads to
+        ("source", np.int32),
+        ("target", np.int32),
+        ("first", np.int32),  # a lane's movements in `tracks`, or a movement's foes in `foes`
+        ("end", np.int32),
+        ("intersection", np.int32),
+        ("load", np.int32),  # vehicles that are on a lane or have chosen it
+        ("full_at", np.int32),  # the last second in which a vehicle failed to enter here
+        ("obstructed_until", np.int32),
+    ],
+    align=True,
+)
+DRIVER = np.dtype(
+    [
+        ("position", np.float64),  # of its front, along its track
+        ("speed", np.float64),
+        ("next_speed", np.float64),
+        ("length", np.float64),
+        ("gap", np.float64),
+        ("headway", np.float64),
+        ("acceleration", np.float64),
+        ("pace", np.float64),
+        ("free_speed", np.float64),  # on its track, were it alone
+        ("lost", np.float64),
+        ("charged", np.float64),  # how much of that an intersection has paid for
+        ("top_speed", np.float32),
+        ("waited", np.float32),
+        ("track", np.int32),
+        ("ahead", np.int32),  # its neighbours on the track
+        ("behind", np.int32),
+        ("at", np.int32),  # in `Traffic.path`
+        ("last", np.int32),
+        ("owner", np.int32),  # the intersection that pays for its delay
+        ("came_from", np.int32),  # the last intersection that it crossed
+        ("kind", np.int8),
+        ("emergency", np.bool_),
+        ("runs_red", np.bool_),
+    ],
+    align=True,
+)
+LEG = np.dtype(
+    [
+        ("road", np.int32),
+        ("lanes", np.int32),  # a bit for each lane of the road that suits the rest of the route
+        ("movement", np.int32),  # the track that it is likely to leave the road by
+        ("signal", np.int32),  # the first leg from here on that ends at a signal, or NONE
+        ("to_signal", np.float32),  # from the start of this leg
+    ]
+)
+
+
+class Traffic(NamedTuple):
+    tally: np.ndarray
+    """One element."""
+    tracks: np.ndarray
+    """The lanes, then the movements. Each is a queue of vehicles that cannot pass each other."""
+    first_lane: np.ndarray
+    """By road. The last element is the number of lanes."""
+    foes: np.ndarray
+    drivers: np.ndarray
+    """By vehicle, set from its departure time on."""
+    legs: np.ndarray
+    """Beside `Scenario.routes`, set from the vehicle's departure time on."""
+    path: np.ndarray
+    """For each leg a lane and then a movement, or NONE until the vehicle comes near enough to choose."""
+    waiting: np.ndarray
+    """The vehicles that wait to enter, in order of departure."""
+    driving: np.ndarray
+    """The vehicles on a track."""
+    crossing: np.ndarray
+    """Scratch: the places in `driving` of those that have passed the end of their track."""
+
+
+class Script(NamedTuple):
+    """The scenario's own arrays."""
+
+    vehicles: np.ndarray
+    types: np.ndarray
+    routes: np.ndarray
+    stages: np.ndarray
+    plans: np.ndarray
+    compliance: np.ndarray
+    obstructions: np.ndarray
+
+
+class Scene(NamedTuple):
+    traffic: Traffic
+    control: Control
+    script: Script
+    showing: np.ndarray
+    """By intersection: the two phases that its lights are set for."""
+
+
+def start_scene(scenario: Scenario) -> Scene:
+    network, count = scenario.network, len(scenario.vehicles)
+    tally = np.zeros(1, TALLY)
+    tally["chance"] = np.random.SeedSequence(scenario.seed).generate_state(1, np.uint64)
+    traffic = Traffic(
+        tally=tally,
+        tracks=_lay_tracks(network),
+        first_lane=network.first_lane,
+        foes=(network.gives_way[:, 1] + len(network.lanes)).astype(np.int32),
+        drivers=np.empty(count, DRIVER),
+        legs=np.empty(len(scenario.routes), LEG),
+        path=np.empty(2 * len(scenario.routes), np.int32),
+        waiting=np.empty(count, np.int32),
+        driving=np.empty(count, np.int32),
+        crossing=np.empty(count, np.int32),
+    )
+    given = scenario.vehicles, scenario.types, scenario.routes, network.stages, network.plans
+    script = Script(*map(np.ascontiguousarray, (*given, scenario.compliance, scenario.obstructions)))
+    return Scene(traffic, Control.start(scenario), script, np.full((scenario.agent_count, 2), NONE, np.int32))
+
+
+def _lay_tracks(network: Network) -> np.ndarray:
+    tracks = np.zeros(len(network.lanes) + len(network.movements), TRACK)
+    for name in ("tail", "head", "exit", "intersection", "full_at"):
+        tracks[name] = NONE
+    tracks["light"] = GO
+    lanes, movements = np.split(tracks, [len(network.lanes)])
+    for name in ("length", "speed", "road"):
+        lanes[name] = network.lanes[name]
+    for name in ("length", "speed", "wait_at", "source", "target", "intersection"):
+        movements[name] = network.movements[name]
+    tracks["limit"], movements["road"] = tracks["speed"], lanes["road"][movements["target"]]
+    exits = group_starts(movements["source"], len(lanes)) + len(lanes)
+    foes = group_starts(network.gives_way[:, 0], len(movements))
+    lanes["first"], lanes["end"] = exits[:-1], exits[1:]
+    movements["first"], movements["end"] = foes[:-1], foes[1:]
+    movements["yields"] = np.diff(foes) > 0
+    movements["light"][movements["yields"]] = GIVE_WAY
+    return tracks
