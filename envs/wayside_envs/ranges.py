@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, TypeVar
 
+import numpy as np
 from pydantic import AfterValidator, Discriminator, Tag
 
 Number = TypeVar("Number")
@@ -26,3 +27,14 @@ Ranged = Annotated[
 
 def ends(value: Any) -> tuple[Any, Any]:
     return value if isinstance(value, tuple) else (value, value)
+
+
+def pick(value: Any, rng: np.random.Generator) -> Any:
+    if not isinstance(value, tuple):
+        return value
+    low, high = value
+    return int(rng.integers(low, high + 1)) if isinstance(low, int) else rng.uniform(low, high)
+
+
+def span(value: Any) -> str:
+    return "-".join(f"{end:g}" for end in dict.fromkeys(ends(value)))
