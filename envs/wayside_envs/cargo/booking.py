@@ -1,0 +1,138 @@
+"""Taking and giving up room on departures, in handling and in storage, and the agenda of who is due when."""
+
+import numpy as np
+
+from wayside_envs.cargo.scenario import NONE, SPARE
+from wayside_envs.cargo.scene import UNLIMITED, Scene
+from wayside_envs.compiled import Record, inline, kernel
+
+
+@inline
+def has_room(space: Record, size: float) -> bool:
+    return space.load + size <= space.capacity + SPARE
+
+
+@inline
+def stay_after(scene: Scene, trip: Record, leg: int) -> tuple[int, int, int]:
+    """The terminal that a leg leads to, and the steps from and until which the trip keeps the shipment there."""
+    run = scene.runs[trip.services[leg]]
+    arrival = trip.steps[leg] + run.duration
+    if leg + 1 < trip.count:
+        return run.destination, arrival, np.int64(trip.steps[leg + 1])
+    if trip.delivers:
+        return run.destination, arrival, arrival
+    return run.destination, arrival, min(arrival + scene.yards[run.destination].transfer_steps, scene.rules[0].steps)
+
+
+@inline
+def last_full_step(scene: Scene, terminal: int, since: int, until: int, size: float) -> int:
+    """At which the terminal cannot store so much more, or NONE."""
+    most = scene.yards[terminal].storage + SPARE - size
+    if most < np.inf:
+        for step in range(until - 1, since - 1, -1):
+            if scene.stock[terminal, step] > most:
+                return step
+    return NONE
+
+
+@inline
+def fits(scene: Scene, trip: Record, size: float) -> bool:
+    for leg in range(trip.count):
+        terminal, since, until = stay_after(scene, trip, leg)
+        if not (has_room(scene.spaces[trip.spaces[leg]], size) and has_room(scene.spaces[trip.gates[leg]], size)):
+            return False
+        if last_full_step(scene, terminal, since, until, size) != NONE:
+            return False
+    return True
+
+
+@inline
+def reserve(scene: Scene, trip: Record, size: float) -> None:
+    """All that the trip needs once it has started. A negative size gives it back."""
+    for leg in range(trip.count):
+        scene.spaces[trip.spaces[leg]].load += size
+        scene.spaces[trip.gates[leg]].load += size
+        terminal, since, until = stay_after(scene, trip, leg)
+        _store(scene, terminal, since, until, size)
+
+
+@inline
+def _store(scene: Scene, terminal: int, since: int, until: int, size: float) -> None:
+    if scene.yards[terminal].storage < np.inf:
+        for step in range(np.uint64(since), np.uint64(until)):
+            scene.stock[terminal, step] += size
+
+
+@kernel
+def settle_in(scene: Scene, index: int) -> None:
+    """Stay until the booked departure, or for a shift if there is none, and be due at the next terminal or then."""
+    cargo, trip, rules = scene.cargo[index], scene.trips[index], scene.rules[0]
+    until = due = min(scene.control[0].step + rules.shift, rules.steps)
+    if trip.count:
+        terminal, due, _ = stay_after(scene, trip, 0)
+        until = trip.steps[0]
+        if not ends_at(cargo, terminal):
+            due = min(due + scene.yards[terminal].transfer_steps, rules.steps)
+    if until > cargo.until:
+        _store(scene, cargo.terminal, cargo.until, until, cargo.size)
+    else:
+        _store(scene, cargo.terminal, until, cargo.until, -cargo.size)
+    cargo.until = until
+    schedule(scene, index, due)
+
+
+@inline
+def ends_at(cargo: Record, terminal: int) -> bool:
+    return terminal == cargo.destination or terminal == cargo.alternative
+
+
+@inline
+def schedule(scene: Scene, index: int, step: int) -> None:
+    cargo, tick = scene.cargo[index], scene.ticks[step]
+    cargo.due, cargo.following, tick.due = step, tick.due, index
+
+
+@inline
+def unschedule(scene: Scene, index: int) -> None:
+    cargo = scene.cargo[index]
+    tick = scene.ticks[cargo.due]
+    if tick.due == index:
+        tick.due = cargo.following
+        return
+    before = scene.cargo[tick.due]
+    while before.following != index:
+        before = scene.cargo[before.following]
+    before.following = cargo.following
+
+
+@inline
+def enqueue(scene: Scene, index: int, count: int) -> None:
+    """Add to the first `count` pending shipments. Higher priority, an earlier deadline and a lower number go last."""
+    cargo = scene.cargo[index]
+    while count:
+        other = scene.cargo[scene.pending[count - 1]]
+        if cargo.priority != other.priority:
+            if cargo.priority > other.priority:
+                break
+        elif cargo.deadline < other.deadline or (cargo.deadline == other.deadline and index < scene.pending[count - 1]):
+            break
+        scene.pending[count] = scene.pending[count - 1]
+        count -= 1
+    scene.pending[count] = index
+
+
+@inline
+def claim(scene: Scene, cargo: Record, trip: Record, size: float) -> None:
+    """Tell others that an announced order wants these spaces. A negative size withdraws that."""
+    for leg in range(trip.count):
+        _bid(scene, trip.spaces[leg], size, cargo.bid)
+        _bid(scene, trip.gates[leg], size, cargo.gate_bid)
+
+
+@inline
+def _bid(scene: Scene, number: int, size: float, bid: float) -> None:
+    if number != UNLIMITED:
+        space = scene.spaces[number]
+        space.claimed += size
+        space.bids += size * bid
+        space.squared_bids += size * bid * bid

@@ -1,0 +1,55 @@
+"""The cargo domain as the platform sees it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from wayside_envs.cargo.baselines import congestion_aware, greedy
+from wayside_envs.cargo.bench import against_target
+from wayside_envs.cargo.generators.source import BUILT_IN, GeneratorSettings, generated
+from wayside_envs.cargo.metrics import OBJECTIVES, PENALTIES
+from wayside_envs.cargo.scenario import Scenario
+from wayside_envs.cargo.simulator import SPEC, CargoSimulator, Options
+from wayside_envs.contract import Baseline, Domain, Peer, Simulator, Source, Spec, Supply, random_policy
+
+
+class Cargo(Domain):
+    name = "cargo"
+    version = 1
+    options = Options
+    learning_options = ("blame",)
+    generator = GeneratorSettings
+    scenarios: Mapping[str, str] = {name: description for name, (description, _) in BUILT_IN.items()}
+    baselines: Mapping[str, Baseline] = {
+        "random": random_policy,
+        "greedy": greedy,
+        "congestion-aware": congestion_aware,
+    }
+    penalties = PENALTIES
+    objectives = OBJECTIVES
+    bench_agents = (500, 10_000)
+
+    def spec(self, options: Options) -> Spec:
+        return SPEC
+
+    def sources(self, scenarios: str | Path | Mapping[str, Any], options: Options) -> list[Source]:
+        if isinstance(scenarios, str):
+            return [generated(BUILT_IN[scenarios][1], f"cargo/{scenarios}")]
+        return [generated(scenarios)]
+
+    def simulator(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> Simulator:
+        return CargoSimulator(scenes, supply, options, record)
+
+    def referee(self, scenario: Scenario, options: Options, record: bool = False) -> Simulator:
+        """Without blame, so that a shipment's last row comes when it is delivered."""
+        return super().referee(scenario, options.model_copy(update={"blame": 0.0}), record)
+
+    def bench_source(self, agents: int) -> Source:
+        settings = BUILT_IN["corridor-500" if agents <= 1000 else "continental"][1]
+        return generated(settings | {"shipments": agents})
+
+    def bench(self, source: Source, seconds: float) -> list[Peer]:
+        return against_target(source, seconds)
+
+
+CARGO = Cargo()

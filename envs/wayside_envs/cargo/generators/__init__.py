@@ -1,0 +1,1 @@
+"""The built-in networks, and the demand and disruptions that are drawn for them."""

@@ -1,0 +1,124 @@
+"""The source of generated scenarios, its settings, and the built-in ones."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from wayside_envs.cargo.generators.corridor import corridor
+from wayside_envs.cargo.generators.market import Market
+from wayside_envs.cargo.generators.networks import random_market
+from wayside_envs.cargo.generators.six_nodes import FIRST_EPISODE, MOST_SHIPMENTS, SixNodes, six_nodes
+from wayside_envs.cargo.generators.supply import Chain, supply_chain
+from wayside_envs.cargo.records import WeightSettings
+from wayside_envs.cargo.scenario import Scenario, Weights
+from wayside_envs.contract import Settings
+from wayside_envs.ranges import Ranged, ends
+
+RANDOM_WEIGHTS = [Weights(time / 5, cost / 5, (5 - time - cost) / 5) for time in range(6) for cost in range(6 - time)]
+"""A grid, since routes are found once for each network and set of weights."""
+RANDOM_ONLY = "terminals", "networks", "network_seed", "radius"
+
+
+class GeneratorSettings(Settings):
+    """Fresh demand and disruptions, on random networks or a built-in one. A range is drawn from for each scenario."""
+
+    network: Literal["random", "corridor", "six-node", "supply-easy", "supply-medium", "supply-hard"] = "random"
+    shipments: Ranged[Annotated[int, Field(ge=1, le=10_000)]] | None = None
+    """By default 500, or 2 to 4 on six nodes. A supply chain has its own number, which this can only cut short."""
+    disruptions: Ranged[Annotated[float, Field(ge=0, le=10)]] = 1.0
+    """Multiplies how often they come. With 0 there are no cascades or bursts either. Six nodes never have any."""
+    weights: WeightSettings | None = None
+    """By default 0.5 for time, 0.3 for cost and 0.2 for carbon."""
+    random_weights: bool = False
+    """Draw the weights for each scenario, in fifths that add up to 1."""
+    terminals: Ranged[Annotated[int, Field(ge=3, le=200)]] = 12
+    """Of a random network. A range is drawn from for each network."""
+    networks: int = Field(8, ge=1, le=1_000_000)
+    """How many random networks the scenarios are spread over."""
+    network_seed: int = Field(0, ge=0, lt=2**32)
+    """Which pool of networks that is. Pools with different seeds share none."""
+    radius: int | None = Field(None, ge=1, le=200)
+    """How many services away shipments see on a random network. By default there is no limit."""
+
+    @model_validator(mode="after")
+    def _applies(self) -> Self:
+        for name in RANDOM_ONLY:
+            if self.network != "random" and getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"{name} is for random networks, not for {self.network}")
+        if self.network == "six-node" and ends(self.shipments or 1)[1] > MOST_SHIPMENTS:
+            raise ValueError(f"the six-node network takes at most {MOST_SHIPMENTS} shipments")
+        if self.weights and self.random_weights:
+            raise ValueError("give weights or random_weights, not both")
+        return self
+
+
+@dataclass(frozen=True)
+class GeneratedSource:
+    settings: GeneratorSettings
+    name: str
+
+    @property
+    def max_agents(self) -> int:
+        return self._shipments[1]
+
+    @property
+    def _shipments(self) -> tuple[int, int]:
+        if self.settings.shipments:
+            return ends(self.settings.shipments)
+        if self.settings.network.startswith("supply-"):
+            return ends(supply_chain(self.settings.network.removeprefix("supply-")).most_shipments)
+        return (len(FIRST_EPISODE), MOST_SHIPMENTS) if self.settings.network == "six-node" else ends(500)
+
+    def draw(self, seed: int) -> Scenario:
+        settings, rng = self.settings, np.random.default_rng(seed)
+        count, trouble, network, weights = rng.random(4).tolist()
+        low, high = ends(settings.disruptions)
+        world = self._world(int(network * settings.networks))
+        scenario = world.draw(self.name, rng, _pick(self._shipments, count), low + trouble * (high - low))
+        if settings.network == "six-node" and seed == 0:
+            for shipment, (origin, destination) in zip(scenario.shipments, FIRST_EPISODE, strict=False):
+                shipment["origin"], shipment["destination"] = origin, destination
+        if settings.random_weights:
+            return replace(scenario, weights=RANDOM_WEIGHTS[int(weights * len(RANDOM_WEIGHTS))])
+        return replace(scenario, weights=settings.weights.as_weights()) if settings.weights else scenario
+
+    def _world(self, number: int) -> Market | SixNodes | Chain:
+        settings = self.settings
+        if settings.network == "random":
+            size = _pick(ends(settings.terminals), np.random.default_rng([settings.network_seed, number]).random())
+            return random_market(size, sum(self._shipments) // 2, settings.radius, settings.network_seed, number)
+        if settings.network.startswith("supply-"):
+            return supply_chain(settings.network.removeprefix("supply-"))
+        return corridor() if settings.network == "corridor" else six_nodes()
+
+
+def _pick(between: tuple[int, int], share: float) -> int:
+    return between[0] + int(share * (between[1] - between[0] + 1))
+
+
+def generated(settings: Any, name: str | None = None) -> GeneratedSource:
+    checked = GeneratorSettings.model_validate(settings)
+    changes = checked.model_dump(mode="json", exclude_defaults=True, exclude={"network"})
+    described = ", ".join([checked.network, *(f"{key} {value}" for key, value in changes.items())])
+    return GeneratedSource(checked, name or described)
+
+
+HELD_OUT = {"network_seed": 1_000_000}
+"""The pool of the built-in random networks. No shipped config trains on it."""
+BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
+    "task_1_time": ("2 to 4 shipments on six nodes, for time alone", {"network": "six-node", "weights": {"time": 1}}),
+    "task_2_cost": ("2 to 4 shipments on six nodes, for cost alone", {"network": "six-node", "weights": {"cost": 1}}),
+    "task_3_multimodal": ("2 to 4 shipments on six nodes, for time, cost and carbon", {"network": "six-node"}),
+    "supply-easy": ("a four-tier supply chain with room to spare", {"network": "supply-easy"}),
+    "supply-medium": ("the supply chain with bursts of demand and a risky port", {"network": "supply-medium"}),
+    "supply-hard": ("the supply chain near its limits, with cascading disruptions", {"network": "supply-hard"}),
+    "corridor-500": ("500 shipments from Rotterdam to Genoa, with too little cheap capacity", {"network": "corridor"}),
+    "corridor-500-calm": ("the same corridor without disruptions", {"network": "corridor", "disruptions": 0}),
+    "regional": ("1,000 shipments on 30 random terminals", HELD_OUT | {"terminals": 30, "shipments": 1000}),
+    "continental": (
+        "10,000 shipments on 200 random terminals, seeing three services far",
+        HELD_OUT | {"terminals": 200, "shipments": 10_000, "networks": 2, "radius": 3},
+    ),
+}

@@ -1,0 +1,142 @@
+"""What a choosing shipment sees. Every value comes from terminals within its radius and the services between them."""
+
+import numpy as np
+
+from wayside_envs.cargo.booking import stay_after
+from wayside_envs.cargo.offers import delay_cost
+from wayside_envs.cargo.scenario import SPARE
+from wayside_envs.cargo.scene import ACTIONS, KEEP, UNLIMITED, Scene
+from wayside_envs.compiled import Record, inline
+
+COMMON = (
+    *("time_weight", "cost_weight", "carbon_weight", "size", "urgency", "time_left", "clock", "at_origin", "bumped"),
+    *("cheapest", "dearest", "least_price", "priced_so_far", "stock", "disrupted", "warned"),
+)
+OF_ACTION = (
+    *("extra", "priced_extra", "price", "kept", "waits", "slack", "scarce_legs", "demand", "tightness", "stake"),
+    *("lead", "last_load", "handling", "risk", "trouble", "stock", "unbooked", "idle"),
+)
+SUMMARY = "mean_size", "pressure", "unfinished", "missed"
+COST_SCALE = 0.5
+"""Costs are squashed in this share of a typical journey's."""
+
+WIDTH, COMMON_SIZE = len(OF_ACTION), len(COMMON)
+
+
+@inline
+def squash(value: float, scale: float) -> float:
+    return value / (abs(value) + scale)
+
+
+def unsquash(value: np.ndarray) -> np.ndarray:
+    """In units of the scale."""
+    return value / np.maximum(1 - np.abs(value), 1e-7)
+
+
+@inline
+def describe(scene: Scene, index: int, first: int, mask: np.ndarray, observation: np.ndarray) -> float:
+    """Gives the cost of the cheapest itinerary. The shipment's own booking must be lifted."""
+    cargo, rules, now = scene.cargo[index], scene.rules[0], scene.control[0].step
+    held, scale = scene.trips[index], COST_SCALE * rules.unit
+    cheapest, dearest, least, best = np.inf, 0.0, np.inf, held
+    for action in range(held.count == 0, len(ACTIONS)):
+        trip = held if action == KEEP else scene.trips[first + action]
+        if mask[action]:
+            cheapest, dearest = min(cheapest, trip.cost), max(dearest, trip.cost)
+            if trip.cost + trip.price < least:
+                least, best = trip.cost + trip.price, trip
+
+    for feature in range(COMMON_SIZE, len(observation)):
+        observation[feature] = 0
+    for action in range(len(ACTIONS)):
+        at, trip = COMMON_SIZE + action * WIDTH, held if action == KEEP else scene.trips[first + action]
+        if action == KEEP and held.count == 0:
+            delay = delay_cost(rules, cargo, best.arrival, rules.shift)
+            observation[at] = squash(least + delay - cheapest, scale)
+            observation[at + 1] = squash(delay, scale)
+            observation[at + 4] = 1
+            observation[at + 5] = squash(cargo.deadline - best.arrival - rules.shift, rules.pace)
+        elif mask[action]:
+            observation[at] = squash(trip.cost - cheapest, scale)
+            observation[at + 1] = squash(trip.cost + trip.price - least, scale)
+            observation[at + 2] = squash(trip.price, scale)
+            observation[at + 3] = action == KEEP
+            observation[at + 5] = squash(cargo.deadline - trip.arrival, rules.pace)
+            _describe_legs(scene, cargo, trip, observation, at)
+
+    yard = scene.yards[cargo.terminal]
+    observation[0], observation[1], observation[2] = rules.time_share, rules.cost_share, rules.carbon_share
+    observation[3] = squash(cargo.size, rules.tonnes / 4)
+    observation[4] = squash(rules.late * cargo.priority * rules.pace, rules.unit)
+    observation[5] = squash(cargo.deadline - now, 2 * rules.pace)
+    observation[6] = now / rules.steps
+    observation[7] = cargo.since == cargo.release
+    observation[8] = cargo.bumped
+    observation[9] = squash(cheapest, rules.unit)
+    observation[10] = squash(dearest - cheapest, scale)
+    observation[11] = squash(least - cheapest, scale)
+    observation[12] = squash(cargo.priced, scale)
+    observation[13] = _fill(scene, cargo.terminal, now, cargo.size * (cargo.until <= now))
+    observation[14] = squash(max(yard.disrupted_until - now, 0), rules.pace / 2)
+    observation[15] = yard.warned_until > now
+    return cheapest
+
+
+@inline
+def _describe_legs(scene: Scene, cargo: Record, trip: Record, observation: np.ndarray, at: int) -> None:
+    rules, now, size = scene.rules[0], scene.control[0].step, cargo.size
+    scarcest, demand, scarce_legs, handling, risk, trouble, stock, until = UNLIMITED, 0.0, 0, 0.0, 0.0, 0.0, 0.0, now
+    risk_before = scene.yards[cargo.terminal].risk
+    for leg in range(trip.count):
+        terminal, since, until = stay_after(scene, trip, leg)
+        yard = scene.yards[terminal]
+        if trip.spaces[leg] != UNLIMITED:
+            wanted = _demand(scene.spaces[trip.spaces[leg]], size)
+            scarce_legs += 1
+            risk += (risk_before + yard.risk) * (trip.steps[leg] - now)
+            if wanted > demand:
+                scarcest, demand = trip.spaces[leg], wanted
+        handling = max(handling, _demand(scene.spaces[trip.gates[leg]], size))
+        # A warning tells of a terminal's neighbours, so it shows only where those are in sight too.
+        is_warned = yard.warned_until > now and scene.hops[cargo.terminal, terminal] < rules.radius
+        trouble += 0.5 * (yard.disrupted_until > now) + 0.25 * is_warned
+        if until > since:
+            stock = max(stock, _fill(scene, terminal, since, size))
+        risk_before = yard.risk
+    observation[at + 6] = scarce_legs / 3
+    if scarcest != UNLIMITED:
+        space = scene.spaces[scarcest]
+        observation[at + 7] = squash(demand, 1.0)
+        observation[at + 8] = size / max(space.capacity - space.load, size)
+        observation[at + 9] = squash(space.bids, COST_SCALE * rules.unit * max(space.claimed, SPARE))
+        observation[at + 10] = squash(space.step - now, 2 * rules.pace)
+        # Before a link's first departure comes the end of another link, which is empty.
+        last = scene.spaces[scene.next_space[scene.links[scene.runs[space.service].link].row, now] - 1]
+        observation[at + 11] = (last.load + SPARE) / (last.capacity + SPARE)
+    observation[at + 12] = squash(handling, 1.0)
+    observation[at + 13] = squash(risk, rules.pace)
+    observation[at + 14] = min(trouble, 1.0)
+    observation[at + 15] = stock
+    observation[at + 16] = squash(max(trip.arrival - until, 0), rules.pace)
+    observation[at + 17] = squash(trip.steps[0] - now, rules.pace / 2)
+
+
+@inline
+def _demand(space: Record, size: float) -> float:
+    return (space.load + space.claimed + size) / max(space.capacity, size)
+
+
+@inline
+def _fill(scene: Scene, terminal: int, step: int, size: float) -> float:
+    """0.5 when the terminal is just full."""
+    storage = scene.yards[terminal].storage
+    return squash(scene.stock[terminal, step] + size, storage + SPARE) if storage < np.inf else 0.0
+
+
+@inline
+def summarize(scene: Scene, summary: np.ndarray) -> None:
+    control = scene.control[0]
+    summary[0] = squash(control.mean_size, scene.rules[0].tonnes / 4)
+    summary[1] = control.pressure
+    summary[2] = control.unfinished / len(scene.cargo)
+    summary[3] = control.missed / max(control.expired, 1)

@@ -1,0 +1,142 @@
+"""The cargo domain's batched simulator."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from wayside_envs.batch import SceneBatch, Table
+from wayside_envs.cargo import scene as state
+from wayside_envs.cargo.metrics import metrics
+from wayside_envs.cargo.observation import COMMON, OF_ACTION, SUMMARY
+from wayside_envs.cargo.offers import SPARE_TRIPS
+from wayside_envs.cargo.records import WeightSettings
+from wayside_envs.cargo.scenario import LEG, NONE, Plan, Scenario
+from wayside_envs.cargo.scene import ACTIONS, Scene
+from wayside_envs.cargo.stepping import advance
+from wayside_envs.cargo.tables import layout_of, tariff_of
+from wayside_envs.contract import CHOOSING, Settings, Spec, Supply
+
+SPEC = Spec(len(COMMON) + len(ACTIONS) * len(OF_ACTION), len(SUMMARY), ACTIONS, ("shipment",), len(OF_ACTION))
+RECORDED_LEGS, BLAMED_LEGS, WISHES = 256, 8, 16
+"""Room in the logs, for each shipment on average. Blame does without what does not fit."""
+
+
+class Options(Settings):
+    weights: WeightSettings | None = None
+    """Replaces the weights of every scenario."""
+    blame: float = Field(default=1.0, ge=0, le=100)
+    """The share of what its bookings cost others that a shipment pays. It affects learning, not the score."""
+
+    def applied(self, scenario: Scenario) -> Scenario:
+        return replace(scenario, weights=self.weights.as_weights()) if self.weights else scenario
+
+
+def start_scene(scenario: Scenario, blame: float, record: bool) -> Scene:
+    """The first call of `advance` fills in the shipments."""
+    network, count, steps = scenario.network, scenario.agent_count, scenario.network.steps
+    pairs, cargo = _targets(scenario)
+    layout, tariff = layout_of(network), tariff_of(network, scenario.weights, pairs, scenario.penalties.diverted)
+    hours, weights, penalties = network.step_hours, scenario.weights, scenario.penalties
+    rules = (
+        *(weights.time * hours, weights.cost, weights.carbon, *(weight / (sum(weights) or 1) for weight in weights)),
+        *(penalties.late * hours, penalties.undelivered, penalties.diverted, penalties.overflow * hours),
+        *(scenario.surge, blame, tariff.unit, tariff.pace, layout.tonnes),
+        *(steps, network.shift, scenario.radius or len(network.terminals), record),
+    )
+    control = np.zeros(1, state.CONTROL)
+    control["step"] = -1
+    legs = min(steps, RECORDED_LEGS) if record else BLAMED_LEGS * (blame > 0)
+    return Scene(
+        rules=np.array([rules], state.RULES),
+        control=control,
+        shipments=scenario.shipments,
+        threats=scenario.disruptions,
+        happened=np.zeros(len(scenario.disruptions), np.bool_),
+        cargo=cargo,
+        trips=np.empty(count + SPARE_TRIPS, state.TRIP),
+        pending=np.empty(count, np.int32),
+        ticks=np.zeros(steps + 1, state.TICK),
+        yards=_copy(tariff.yards),
+        stock=np.zeros((len(network.terminals), steps)),
+        spaces=_copy(layout.spaces),
+        links=_copy(layout.links),
+        runs=tariff.runs,
+        next_space=layout.next_space,
+        hops=layout.hops,
+        routes=tariff.routes,
+        ideals=tariff.ideals,
+        trail=np.empty(count * legs, state.TRAIL),
+        wishes=np.empty(count * WISHES * (blame > 0), state.TRIP),
+    )
+
+
+def _targets(scenario: Scenario) -> tuple[tuple[tuple[int, int], ...], np.ndarray]:
+    """The pairs of destination and alternative, and the shipments' state with the target of each."""
+    shipments, terminals = scenario.shipments, len(scenario.network.terminals)
+    cargo, flexible = np.zeros(len(shipments), state.CARGO), np.flatnonzero(shipments["alternative"] != NONE)
+    cargo["target"] = shipments["destination"]
+    if not len(flexible):
+        return (), cargo
+    codes = shipments["destination"][flexible] * terminals + shipments["alternative"][flexible]
+    codes, inverse = np.unique(codes, return_inverse=True)
+    cargo["target"][flexible] = terminals + inverse
+    return tuple(divmod(code, terminals) for code in codes.tolist()), cargo
+
+
+def _copy(records: np.ndarray) -> np.ndarray:
+    """NumPy 1 would copy them field by field."""
+    return np.frombuffer(bytearray(records.view(np.uint8)), records.dtype)
+
+
+class CargoSimulator(SceneBatch[Scene]):
+    def __init__(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> None:
+        super().__init__(SPEC, scenes, lambda scene: (drawn := supply(scene)) and options.applied(drawn))
+        self.options, self._record = options, record
+
+    def start_scene(self, scenario: Scenario) -> Scene:
+        return start_scene(scenario, self.options.blame, self._record)
+
+    def advance(self, scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table) -> tuple[int, int]:
+        return advance(scenes, running, choices, table)
+
+    def metrics(self, scene: int) -> dict[str, float]:
+        return metrics(self.scenarios[scene], self.scenes[scene])
+
+    def mask_of(self, scene: int, shipment: int) -> np.ndarray | None:
+        """The allowed actions of a shipment that is choosing in the last rows, or None."""
+        table = Table(*(column[: self._row_count] for column in self._table))
+        rows = np.flatnonzero((table.scene == scene) & (table.agent == shipment) & (table.status == CHOOSING))
+        return table.mask[rows[0]].copy() if len(rows) else None
+
+    def reward_vectors(self, scene: int) -> np.ndarray:
+        """Each shipment's time, cost and carbon so far, unweighted and negative."""
+        cargo, now = self.scenes[scene].cargo, self.scenes[scene].control["step"][0]
+        steps = np.where(cargo["state"] >= state.DELIVERED, cargo["due"], now) - cargo["release"]
+        hours = np.maximum(steps, 0) * self.scenarios[scene].network.step_hours
+        return -cargo["size"][:, None] * np.column_stack([hours, cargo["cost"], cargo["carbon"]])
+
+    def plan(self, scene: int) -> Plan:
+        """Needs `record=True`. While the episode runs, each shipment's next booked leg is in it too."""
+        arrays = self.scenes[scene]
+        logged = arrays.control["logged"][0]
+        if not self._record or logged > len(arrays.trail):
+            raise ValueError(f"a plan needs record=True, and holds {RECORDED_LEGS} legs a shipment on average")
+        trips = arrays.trips[: len(arrays.cargo)]
+        booked = np.flatnonzero((arrays.cargo["state"] == state.UNDER_WAY) & (trips["count"] > 0))
+        services, departures = trips["services"][booked, 0], trips["steps"][booked, 0]
+        columns = (
+            booked,
+            services,
+            departures,
+            departures + arrays.runs["duration"][services],
+            arrays.cargo["wait"][booked],
+        )
+        legs = np.empty(logged + len(booked), LEG)
+        for name, column in zip(LEG.names or (), columns, strict=True):
+            legs[name] = np.concatenate([arrays.trail[name][:logged], column])
+        legs = legs[np.argsort(legs["shipment"], kind="stable")]
+        return Plan(
+            legs, arrays.cargo["size"].copy(), arrays.threats[arrays.happened], arrays.ticks["pressure"][:-1].copy()
+        )
