@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from wayside_envs.contract import Baseline, Domain, Simulator, Source, Spec, Supply, random_policy
+from wayside_envs.contract import Baseline, Domain, Peer, Simulator, Source, Spec, Supply, random_policy
 from wayside_envs.signals.baselines import actuated, fixed_time, max_pressure
 from wayside_envs.signals.built_in import BUILT_IN, built_in
 from wayside_envs.signals.generators.settings import GeneratorSettings
@@ -13,13 +13,16 @@ from wayside_envs.signals.generators.source import GeneratedSource
 from wayside_envs.signals.observation import SPEC
 from wayside_envs.signals.rows import PENALTIES
 from wayside_envs.signals.simulator import Options, QueueSimulator
+from wayside_envs.signals.sumo.engine import SumoSimulator
+from wayside_envs.signals.sumo.source import SumoScenario, SumoSource, read_sources
+from wayside_envs.signals.sumo.variation import varied
 
 
 class Signals(Domain):
     name = "signals"
     version = 1
     options = Options
-    learning_options = ("upstream_share",)
+    learning_options = ("upstream_share", "engine", "variety")
     generator = GeneratorSettings
     scenarios: Mapping[str, str] = {name: description for name, (description, _) in BUILT_IN.items()}
     baselines: Mapping[str, Baseline] = {
@@ -28,6 +31,7 @@ class Signals(Domain):
         "actuated": actuated,
         "max-pressure": max_pressure,
     }
+    viewer = "wayside_envs.signals.render:SignalViewer"
     penalties = PENALTIES
     bench_agents = (16, 100)
 
@@ -36,19 +40,34 @@ class Signals(Domain):
 
     def sources(self, scenarios: str | Path | Mapping[str, Any], options: Options) -> list[Source]:
         if isinstance(scenarios, Path):
-            from wayside_envs.signals.sumo.source import read_sources
-
             return [*read_sources(scenarios)]
         if isinstance(scenarios, str):
             return [built_in(scenarios)]
         return [GeneratedSource(GeneratorSettings.model_validate(scenarios))]
 
     def simulator(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> Simulator:
-        return QueueSimulator(scenes, supply, options)
+        if options.engine == "sumo":
+            return SumoSimulator(scenes, supply, options)
+
+        def varied_supply(scene: int) -> Any:
+            scenario = supply(scene)
+            is_varied = options.variety and isinstance(scenario, SumoScenario)
+            return varied(scenario, options.variety) if is_varied else scenario
+
+        return QueueSimulator(scenes, varied_supply, options)
+
+    def referee(self, scenario: Any, options: Options, record: bool = False) -> Simulator:
+        engine = options.referee if isinstance(scenario, SumoScenario) else "fast"
+        return super().referee(scenario, options.model_copy(update={"engine": engine, "variety": 0}), record)
 
     def bench_source(self, agents: int) -> Source:
         rows = max(side for side in range(1, math.isqrt(agents) + 1) if agents % side == 0)
         return built_in("grid-100", rows=rows, columns=agents // rows)
+
+    def bench(self, source: Source, seconds: float) -> list[Peer]:
+        from wayside_envs.signals.sumo.bench import against_sumo
+
+        return against_sumo(source, seconds) if isinstance(source, SumoSource) else []
 
 
 SIGNALS = Signals()

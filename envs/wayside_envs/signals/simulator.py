@@ -1,6 +1,6 @@
 """The signals domain's batched simulator, and what it shares with other engines."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -19,6 +19,12 @@ from wayside_envs.signals.stepping import advance
 class Options(Settings):
     upstream_share: float = Field(default=0.0, ge=0, le=1)
     """The share of a vehicle's delay that the signal before also pays. It affects learning, not the score."""
+    engine: Literal["fast", "sumo"] = "fast"
+    """What plays a `.sumocfg` in training."""
+    referee: Literal["fast", "sumo"] = "sumo"
+    """What plays it in validation and evaluation."""
+    variety: float = Field(default=0.0, ge=0, le=3)
+    """How far training in the fast engine varies a `.sumocfg`'s demand and drivers from episode to episode."""
 
 
 class SignalBatch(SceneBatch[AnyScene]):

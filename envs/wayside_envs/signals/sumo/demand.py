@@ -6,7 +6,8 @@ from typing import NamedTuple
 import libsumo
 import numpy as np
 
-from wayside_envs.signals.scenario import BIKE, CAR, TRUCK, VEHICLE, VEHICLE_TYPE
+from wayside_envs.signals.scenario import BIKE, CAR, TRUCK, VEHICLE
+from wayside_envs.signals.sumo.messages import Demand
 from wayside_envs.signals.sumo.roads import Turn
 
 TWO_WHEELERS = {"bicycle", "moped", "motorcycle", "scooter"}
@@ -14,6 +15,7 @@ HEAVY = {"bus", "coach", "truck", "trailer", "tram", "rail_urban", "rail", "rail
 
 
 class Trip(NamedTuple):
+    name: str
     departure: float
     """When it wanted to enter, from the start of the episode."""
     vehicle_class: str
@@ -28,17 +30,20 @@ def kind_of(vehicle_class: str) -> int:
 
 
 def read_trip(name: str, begin: float) -> Trip:
-    """Of a vehicle that has just entered."""
+    """Of a vehicle that has just entered, or waits to."""
     vehicle = libsumo.vehicle
     vehicle_class = vehicle.getVehicleClass(name)
     getters = vehicle.getLength, vehicle.getMinGap, vehicle.getTau, vehicle.getAccel, vehicle.getMaxSpeed
+    has_entered = vehicle.getRouteIndex(name) >= 0
+    entry = vehicle.getDeparture(name) if has_entered else libsumo.simulation.getTime()
     return Trip(
-        departure=max(vehicle.getDeparture(name) - vehicle.getDepartDelay(name) - begin, 0),
+        name=name,
+        departure=max(entry - vehicle.getDepartDelay(name) - begin, 0),
         vehicle_class=vehicle_class,
         type=(kind_of(vehicle_class), *(get(name) for get in getters)),
         pace=vehicle.getSpeedFactor(name),
-        entry_speed=min(vehicle.getSpeed(name) / max(vehicle.getAllowedSpeed(name), 0.1), 1),
-        edges=vehicle.getRoute(name)[vehicle.getRouteIndex(name) :],
+        entry_speed=min(vehicle.getSpeed(name) / max(vehicle.getAllowedSpeed(name), 0.1), 1) if has_entered else 0,
+        edges=vehicle.getRoute(name)[max(vehicle.getRouteIndex(name), 0) :],
     )
 
 
@@ -47,15 +52,14 @@ def turns_of(trips: list[Trip]) -> set[Turn]:
     return {(*pair, kind) for edges, kind in routes for pair in pairwise((edges[0], *edges))}
 
 
-def tabulate(trips: list[Trip], edges: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A scenario's vehicles, routes and types."""
+def tabulate(trips: list[Trip], edges: tuple[str, ...], types: list[tuple]) -> Demand:
     trips = sorted(trips, key=lambda trip: trip.departure)
     roads = {edge: road for road, edge in enumerate(edges)}
-    types = {type: number for number, type in enumerate(dict.fromkeys(trip.type for trip in trips))}
+    models = {model: number for number, model in enumerate(types)}
     legs = pairwise(np.cumsum([0, *(len(trip.edges) for trip in trips)]))
     vehicles = [
-        (trip.departure, types[trip.type], first, end, trip.pace, trip.entry_speed, trip.vehicle_class == "emergency")
+        (trip.departure, models[trip.type], first, end, trip.pace, trip.entry_speed, trip.vehicle_class == "emergency")
         for trip, (first, end) in zip(trips, legs, strict=True)
     ]
     routes = np.array([roads[edge] for trip in trips for edge in trip.edges], np.int32)
-    return np.array(vehicles, VEHICLE), routes, np.array(list(types), VEHICLE_TYPE)
+    return Demand(np.array(vehicles, VEHICLE), routes)

@@ -18,13 +18,20 @@ class Wiring(NamedTuple):
     """By signal and link: the movement. Where links share an index, or a lane was left out, a like one."""
 
 
+class Demand(NamedTuple):
+    """As in a `Scenario`."""
+
+    vehicles: np.ndarray
+    routes: np.ndarray
+
+
 class Survey(NamedTuple):
     begin: float
     network: Network
     wiring: Wiring
-    vehicles: np.ndarray
-    routes: np.ndarray
     types: np.ndarray
+    demands: list[Demand]
+    """One for each pass."""
 
 
 class Reading(NamedTuple):

@@ -1,13 +1,15 @@
 """The calls that a SUMO process answers."""
 
+import time
 from collections.abc import Iterable
 from xml.etree import ElementTree
 
 import libsumo
+import numpy as np
 from libsumo import simulation, trafficlight
 
 from wayside_envs.errors import InputError
-from wayside_envs.signals.scenario import STEP, YELLOW
+from wayside_envs.signals.scenario import STEP, VEHICLE_TYPE, YELLOW
 from wayside_envs.signals.sumo.demand import Trip, read_trip, tabulate, turns_of
 from wayside_envs.signals.sumo.messages import Reading, Survey, Wiring
 from wayside_envs.signals.sumo.options import TRIPS, command_line
@@ -20,7 +22,7 @@ TAKEN_OVER = "online"
 
 
 class Simulation:
-    """After `load`, either a survey (`gather`, then `describe`) or an episode (`wire`, `advance`, `finish`)."""
+    """After `load`, either a survey (`gather`, `rewind`, `describe`) or an episode (`wire`, `advance`, `finish`)."""
 
     def load(self, options: dict[str, str], files: dict[str, list[str]], seed: int) -> float | None:
         """Returns the seconds from the config's begin to its end, if it has one."""
@@ -28,27 +30,50 @@ class Simulation:
         libsumo.start(self._command)
         self._begin, self._end = simulation.getTime(), simulation.getEndTime()
         self._trips: list[Trip] = []
+        self._passes: list[list[Trip]] = []
         return self._end - self._begin if self._end >= 0 else None
 
-    def gather(self, seconds: float) -> bool:
-        """Note the vehicles that enter in this time, and take them off the roads. Returns whether more may come."""
+    def gather(self, seconds: float, drives: bool) -> bool:
+        """Note the vehicles that enter in this time, and return whether more may come.
+
+        Unless they drive, they are taken off at once, so that SUMO routes each through an empty network.
+        """
         until = self._within_episode(simulation.getTime() + seconds)
         while simulation.getTime() < until:
             simulation.step()
             for name in simulation.getDepartedIDList():
                 self._trips.append(read_trip(name, self._begin))
-                libsumo.vehicle.remove(name)
+                if not drives:
+                    libsumo.vehicle.remove(name)
         if len(self._trips) > MAX_VEHICLES:
             raise InputError(f"more than {MAX_VEHICLES:,} vehicles depart, which is the limit; set an earlier end")
         return until != self._end and simulation.getMinExpectedNumber() > 0
 
-    def describe(self) -> Survey:
-        if not self._trips:
+    def rewind(self) -> float:
+        """Keep the trips so far as one pass, and start again. Returns the time of the last departure."""
+        trips = self._trips + [read_trip(name, self._begin) for name in simulation.getPendingVehicles()]
+        if not trips:
             raise InputError("no vehicle departs between begin and end")
+        # A vehicle that had to enter slowly behind a queue would not have to under another controller.
+        speeds = {trip.name: trip.entry_speed for one in self._passes for trip in one}
+        self._passes.append([trip._replace(entry_speed=speeds.get(trip.name, trip.entry_speed)) for trip in trips])
+        self._trips = []
         libsumo.close()
-        libsumo.start(self._command)  # The plans are read at the start.
-        network, wiring = read_network(simulation.getOption("net-file"), turns_of(self._trips))
-        return Survey(self._begin, network, wiring, *tabulate(self._trips, wiring.edges))
+        libsumo.start(self._command)
+        return max(trip.departure for trip in trips)
+
+    def describe(self) -> Survey:
+        trips = [trip for one in self._passes for trip in one]
+        network, wiring = read_network(simulation.getOption("net-file"), turns_of(trips))
+        types = list(dict.fromkeys(trip.type for trip in trips))
+        demands = [tabulate(one, wiring.edges, types) for one in self._passes]
+        return Survey(self._begin, network, wiring, np.array(types, VEHICLE_TYPE), demands)
+
+    def time_plain_run(self, seconds: float) -> float:
+        """The processor time of this much traffic under the network's own programs, with no sensors."""
+        start = time.process_time()
+        simulation.step(self._within_episode(self._begin + seconds))
+        return time.process_time() - start
 
     def wire(self, signals: tuple[str, ...], wiring: Wiring, movements: int) -> None:
         self._signals, self._states, self._sensors = signals, wiring.states, Sensors(wiring.links, movements)
@@ -90,8 +115,8 @@ class Simulation:
             simulation.step()
             self._sensors.note_departures()
 
-    def _within_episode(self, time: float) -> float:
-        return min(time, self._end) if self._end >= 0 else time
+    def _within_episode(self, moment: float) -> float:
+        return min(moment, self._end) if self._end >= 0 else moment
 
 
 def _state_of(states: tuple[str, ...], phase: int) -> str:

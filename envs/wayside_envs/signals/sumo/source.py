@@ -9,13 +9,15 @@ import numpy as np
 
 from wayside_envs.signals.scenario import STEP, Scenario
 from wayside_envs.signals.sumo.files import Inputs, find_configs, read_inputs
-from wayside_envs.signals.sumo.messages import Survey, Wiring
+from wayside_envs.signals.sumo.messages import Demand, Survey, Wiring
 from wayside_envs.signals.sumo.process import SumoProcess
+from wayside_envs.signals.sumo.variation import spliced
 
 MAX_HOURS = 48
+TOO_LONG = f"the episode lasts more than {MAX_HOURS} hours, which is the limit; set an earlier end"
 DRAIN = 900
 """A config without an end runs for this many seconds after the last departure."""
-SURVEY_SECONDS = 600
+SURVEY_SECONDS = 60
 """In one call. A SUMO process notices between calls that its parent has ended."""
 
 
@@ -29,7 +31,12 @@ class SumoScenario(Scenario):
 
 @dataclass(frozen=True)
 class SumoSource:
+    """SUMO routes a trip by the traffic at its departure, so the routes depend on the controller."""
+
     scenario: SumoScenario
+    """With the routes of a run under the network's own plans."""
+    unhindered: Demand
+    """With those of an empty network."""
 
     @property
     def name(self) -> str:
@@ -40,41 +47,51 @@ class SumoSource:
         return self.scenario.agent_count
 
     def draw(self, seed: int) -> SumoScenario:
-        """Seeds other than 0 also deal the drivers' paces anew, as SUMO's seed does."""
-        vehicles = self.scenario.vehicles.copy()
-        if seed:
-            vehicles["pace"] = np.random.default_rng(seed).permutation(vehicles["pace"])
-        return replace(self.scenario, vehicles=vehicles, seed=seed)
+        """Seeds other than 0 mix the two sets of routes, and deal the drivers' paces anew."""
+        if not seed:
+            return self.scenario
+        rng, planned = np.random.default_rng(seed), Demand(self.scenario.vehicles, self.scenario.routes)
+        vehicles, routes = spliced(planned, self.unhindered, self.scenario.steps * STEP, rng)
+        vehicles["pace"] = rng.permutation(vehicles["pace"])
+        return replace(self.scenario, vehicles=vehicles, routes=routes, seed=seed)
 
 
 def read_sources(path: Path) -> list[SumoSource]:
-    return [SumoSource(survey(read_inputs(config))) for config in find_configs(path)]
+    return [_survey(read_inputs(config)) for config in find_configs(path)]
 
 
-def survey(inputs: Inputs) -> SumoScenario:
-    """Have SUMO load the config and insert each vehicle, so that every fault shows now."""
+def _survey(inputs: Inputs) -> SumoSource:
+    """The first pass is quick, and shows every fault in the demand."""
     sumo = SumoProcess(inputs, seed=0)
     seconds, limit = sumo.receive(), MAX_HOURS * 3600
-    too_long = f"the episode lasts more than {MAX_HOURS} hours, which is the limit; set an earlier end"
     if seconds is not None and seconds > limit:
-        raise sumo.error(too_long)
-    for _ in range(limit // SURVEY_SECONDS):
-        if not sumo.call("gather", SURVEY_SECONDS):
-            break
+        raise sumo.error(TOO_LONG)
+    _gather(sumo, limit, drives=False)
     if dropped := re.search(r"Route file should be sorted by departure time, ignoring ('.*')", sumo.log()):
         raise sumo.error(f"{dropped[1]} departs before the one above it, so SUMO would drop it; sort the file by time")
+    last_departure = sumo.call("rewind")
+    if seconds is None and (seconds := last_departure + DRAIN) > limit:
+        raise sumo.error(TOO_LONG)
+    _gather(sumo, seconds, drives=True)
+    sumo.call("rewind")
     found: Survey = sumo.call("describe")
-    if seconds is None and (seconds := found.vehicles["departure"][-1] + DRAIN) > limit:
-        raise sumo.error(too_long)
     sumo.close()
-    return SumoScenario(
+    unhindered, planned = found.demands
+    scenario = SumoScenario(
         name=inputs.path.stem,
         network=found.network,
-        vehicles=found.vehicles,
-        routes=found.routes,
+        vehicles=planned.vehicles,
+        routes=planned.routes,
         steps=math.ceil(seconds / STEP),
         types=found.types,
         start_hour=found.begin / 3600 % 24,
         inputs=inputs,
         wiring=found.wiring,
     )
+    return SumoSource(scenario, unhindered)
+
+
+def _gather(sumo: SumoProcess, seconds: float, drives: bool) -> None:
+    for _ in range(math.ceil(seconds / SURVEY_SECONDS)):
+        if not sumo.call("gather", SURVEY_SECONDS, drives):
+            break
