@@ -1,0 +1,80 @@
+"""A policy's moves, put into JSON and played from it, give the score that `evaluate` gives."""
+
+import contextlib
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from toy_domains import SIGNS
+from wayside.evaluate import evaluate
+from wayside.player import load_player
+from wayside.serving.grader import replay
+from wayside_envs.dialect import Dialect, Game, as_data, find_object
+from wayside_envs.errors import InputError
+from wayside_envs.registry import open_sources
+
+PLAYS = [
+    ("rail/small", "rail/greedy"),
+    ("logiflow/hard", "logiflow/resilient"),
+    ("logiflow/easy", "logiflow/random"),
+]
+
+
+def check_round_trip(domain, options, advisor, source):
+    game, said = Game(domain, options, source.draw(3), advisor, 3), []
+    while not game.done:
+        assert game.dialect.messages(json.loads(json.dumps(game.observe())))[1]["content"]
+        said.append(as_data(action := game.advice()))
+        assert game.dialect.parse(f"My move is {json.dumps(said[-1])}.") == action
+        game.step(action)
+    grade = replay(Game(domain, options, source.draw(3)), json.loads(json.dumps(said)))
+    [row] = evaluate(domain, options, advisor, [source], [3])
+    assert (grade["score"], grade["complete"], grade["refused"]) == (row["score"], True, 0)
+    assert game.grade()["score"] == row["score"]
+    return game
+
+
+@pytest.mark.parametrize(("scenario", "policy"), PLAYS)
+def test_words_carry_a_policys_whole_play(scenario, policy):
+    domain, options, advisor = load_player(policy)
+    check_round_trip(domain, options, advisor, open_sources(domain, scenario)[0])
+
+
+def test_the_default_dialect_serves_a_domain_that_has_none():
+    game = check_round_trip(SIGNS, SIGNS.options(), SIGNS.baselines["random"], SIGNS.bench_source(6))
+    assert game.total_reward == pytest.approx(game.metrics["score"] * 15)  # Six agents choose 15 times in all.
+
+
+def test_the_default_dialect_wants_one_allowed_action_for_each_agent():
+    game = Game(SIGNS, SIGNS.options(), SIGNS.bench_source(6).draw(0))
+    before = game.observe()
+    first, second = ({"agent": each["agent"], "action": each["allowed"][-1]} for each in before["agents"])
+    for actions, cause in [
+        ([first], "agent 3 has a choice to make"),
+        ([first, first, second], "named twice"),
+        ([first, second | {"agent": 1}], "agent 1 has no choice"),
+        ([first, second | {"action": "z"}], "may not 'z'"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            game.step(Dialect.read({"actions": actions}))
+    assert (game.observe(), game.steps, game.dialect.chosen.tolist()) == (
+        before,
+        0,
+        game.dialect.rows.mask.argmax(1).tolist(),
+    )
+
+
+def test_a_reply_may_think_first():
+    assert find_object('<think>{"a": 1}? No.</think> Here: {"a": {"b": "}"}} or {"a": 3}') == {"a": {"b": "}"}}
+    for reply in ("", '{"a": {"b": 1}', '{"a":' * 5000, '{"a": ' + "9" * 5000 + "}"):
+        with pytest.raises(InputError):
+            find_object(reply)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(st.sampled_from([*'{}[]:,"1 ', '"actions"', '"agent"', '"action"', "NaN", "</think>", '{"actions":'])))
+def test_any_reply_gives_an_action_or_an_input_error(parts):
+    with contextlib.suppress(InputError):
+        assert isinstance(Dialect.parse("".join(parts)).actions, list)
