@@ -27,7 +27,8 @@ class Action(Message):
 class LogiFlowDialect(Dialect):
     action, observation = Action, Observation
     rules = (
-        f"Move freight to retailers 10 and 11. Routes: {ROUTES}. Send at most a node's load. Reply in JSON: "
+        f"Move freight to retailers 10 and 11. Routes: {ROUTES}. Send at most a node's load, which includes the "
+        "order. Reply in JSON: "
         '{"reasoning": TEXT, "source_node": NODE, "dest_node": NODE, "shipment_volume": NUMBER}'
     )
     simulator: LogiFlowSimulator
@@ -55,12 +56,15 @@ class LogiFlowDialect(Dialect):
 
     @classmethod
     def describe(cls, observation: Observation) -> str:
-        """Short, since small models are trained on it and each digit is a token."""
-        loads, order = observation["observed_node_loads"], observation["incoming_load"]
-        stock = [f"{node}={int(load)}" for node, load in enumerate(loads) if SUCCESSORS[node] and load and load >= 1]
+        """Short, since small models are trained on it and each digit is a token. The loads include the order."""
+        supplier, order = observation["pending_source_node"], observation["incoming_load"]
+        loads = [
+            (load or 0) + order * (node == supplier) for node, load in enumerate(observation["observed_node_loads"])
+        ]
+        stock = [f"{node}={int(load)}" for node, load in enumerate(loads) if SUCCESSORS[node] and load >= 1]
         blocked = sorted({each["node"] for each in observation["active_disruptions"] if each["severity"] >= BLOCKING})
         return (
             f"Step {observation['step_count'] + 1}/{observation['max_steps']}. "
-            f"Order: {order:.1f} at {observation['pending_source_node']}. Max: {int(volume_limit(order))}.\n"
+            f"Order: {int(order)} at {supplier}. Max: {int(volume_limit(order))}.\n"
             f"Loads: {' '.join(stock) or 'none'}\nBlocked: {' '.join(map(str, blocked)) or 'none'}"
         )
