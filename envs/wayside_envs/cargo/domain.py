@@ -6,6 +6,8 @@ from typing import Any
 
 from wayside_envs.cargo.baselines import congestion_aware, greedy
 from wayside_envs.cargo.bench import against_target
+from wayside_envs.cargo.files.reading import read_scenarios
+from wayside_envs.cargo.files.saved import SavedSource
 from wayside_envs.cargo.generators.source import BUILT_IN, GeneratorSettings, generated
 from wayside_envs.cargo.metrics import OBJECTIVES, PENALTIES
 from wayside_envs.cargo.scenario import Scenario
@@ -25,6 +27,7 @@ class Cargo(Domain):
         "greedy": greedy,
         "congestion-aware": congestion_aware,
     }
+    viewer = "wayside_envs.cargo.render:CargoViewer"
     penalties = PENALTIES
     objectives = OBJECTIVES
     bench_agents = (500, 10_000)
@@ -33,6 +36,8 @@ class Cargo(Domain):
         return SPEC
 
     def sources(self, scenarios: str | Path | Mapping[str, Any], options: Options) -> list[Source]:
+        if isinstance(scenarios, Path):
+            return [SavedSource(scenario) for scenario in read_scenarios(scenarios)]
         if isinstance(scenarios, str):
             return [generated(BUILT_IN[scenarios][1], f"cargo/{scenarios}")]
         return [generated(scenarios)]
@@ -43,6 +48,11 @@ class Cargo(Domain):
     def referee(self, scenario: Scenario, options: Options, record: bool = False) -> Simulator:
         """Without blame, so that a shipment's last row comes when it is delivered."""
         return super().referee(scenario, options.model_copy(update={"blame": 0.0}), record)
+
+    def appraise(self, scenario: Scenario, options: Options, metrics: Mapping[str, float]) -> dict[str, float]:
+        from wayside_envs.cargo.bound import appraisal
+
+        return appraisal(options.applied(scenario), metrics["objective"])
 
     def bench_source(self, agents: int) -> Source:
         settings = BUILT_IN["corridor-500" if agents <= 1000 else "continental"][1]

@@ -1,6 +1,7 @@
 """The cargo domain's batched simulator."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import Field
 
 from wayside_envs.batch import SceneBatch, Table
 from wayside_envs.cargo import scene as state
+from wayside_envs.cargo.files.plans import write_plan
 from wayside_envs.cargo.metrics import metrics
 from wayside_envs.cargo.observation import COMMON, OF_ACTION, SUMMARY
 from wayside_envs.cargo.offers import SPARE_TRIPS
@@ -116,6 +118,9 @@ class CargoSimulator(SceneBatch[Scene]):
         steps = np.where(cargo["state"] >= state.DELIVERED, cargo["due"], now) - cargo["release"]
         hours = np.maximum(steps, 0) * self.scenarios[scene].network.step_hours
         return -cargo["size"][:, None] * np.column_stack([hours, cargo["cost"], cargo["carbon"]])
+
+    def save_actions(self, scene: int, stem: Path) -> None:
+        write_plan(self.scenarios[scene], self.plan(scene), stem)
 
     def plan(self, scene: int) -> Plan:
         """Needs `record=True`. While the episode runs, each shipment's next booked leg is in it too."""

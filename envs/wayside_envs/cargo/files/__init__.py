@@ -1,0 +1,1 @@
+"""A user's own network as tables, and plans as tables."""

@@ -1,0 +1,71 @@
+"""A networkx graph as the tables of a network. Any object with a graph's methods will do."""
+
+import math
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wayside_envs.cargo.files.columns import TABLES
+from wayside_envs.cargo.files.reading import read_scenarios, scenario_from
+from wayside_envs.cargo.files.tables import Row, Table, fault, read_header, read_row, write_table
+from wayside_envs.cargo.scenario import Scenario
+
+Record = Mapping[str, Any]
+
+
+def save_graph(
+    folder: str | Path,
+    graph: Any,
+    shipments: Iterable[Record],
+    disruptions: Iterable[Record] = (),
+    settings: Record | None = None,
+    overwrite: bool = False,
+) -> Scenario:
+    """Check the network, write it to the folder, and return its scenario.
+
+    Nodes are terminals and edges are services, both ways unless the graph is directed. Their attributes, and the keys
+    of the other records, are the tables' columns. A node may also have a `pos`.
+    """
+    folder, ways = Path(folder), {} if graph.is_directed() else {"both_ways": True}
+    records = {
+        "terminals": [(f"node {node!r}", _terminal(node, data)) for node, data in graph.nodes(data=True)],
+        "services": [
+            (f"edge {(origin, destination)!r}", {"origin": origin, "destination": destination, **ways, **data})
+            for origin, destination, data in graph.edges(data=True)
+        ],
+        "shipments": [(f"shipments[{index}]", one) for index, one in enumerate(shipments)],
+        "disruptions": [(f"disruptions[{index}]", one) for index, one in enumerate(disruptions)],
+        "settings": [(f"settings[{key!r}]", {"setting": key, "value": one}) for key, one in (settings or {}).items()],
+    }
+    tables = {kind: Table(kind, "graph", [_row(kind, *pair) for pair in pairs]) for kind, pairs in records.items()}
+    scenario_from(folder.name, tables)
+    paths = {kind: folder / f"{kind}.csv" for kind in tables}
+    for path in paths.values():
+        if path.exists() and not overwrite:
+            raise fault(path, "exists already; pass overwrite=True to replace it")
+    folder.mkdir(parents=True, exist_ok=True)
+    for kind, table in tables.items():
+        used = {name for row in table.rows for name in row.cells}
+        header = [name for name, column in TABLES[kind].items() if column.required or name in used]
+        write_table(paths[kind], header, ([row.cells.get(name) for name in header] for row in table.rows))
+    return read_scenarios(paths["shipments"])[0]
+
+
+def _terminal(node: Any, data: Record) -> Record:
+    position = dict(zip("xy", data.get("pos", ()), strict=False))
+    return {key: value for key, value in data.items() if key != "pos"} | position | {"name": node}
+
+
+def _row(kind: str, place: str, record: Record) -> Row:
+    columns = read_header(kind, Row("graph", place, {}), [str(key) for key in record])
+    return read_row("graph", place, zip(columns, map(_text, record.values()), strict=True))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple | set | range | np.ndarray):
+        return "; ".join(map(_text, value))
+    is_missing = value is None or (isinstance(value, Real) and math.isnan(value))
+    return "" if is_missing else str(value)

@@ -1,0 +1,96 @@
+"""The table of services, with its timetables."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from wayside_envs.cargo.files.columns import folded
+from wayside_envs.cargo.files.tables import Row, Table
+from wayside_envs.cargo.files.times import Calendar, Times
+from wayside_envs.cargo.files.values import Reader, in_cell, record
+from wayside_envs.cargo.generators.modes import FACTORS
+from wayside_envs.cargo.records import Service
+
+MAX_DEPARTURES = 200_000
+"""As listed, before they repeat."""
+
+
+def read_services(table: Table, reader: Reader, calendar: Calendar, step: float) -> list[tuple[Row, Service]]:
+    """Rows that differ only in their departures become one service."""
+    merged: dict[Service, dict[float | None, Row]] = {}
+    count = 0
+    for row, values in reader.values(table):
+        for service, departure in _departures(row, values, reader, calendar, step):
+            first = merged.setdefault(service, {}).get(departure)
+            if first and (first is not row or departure is None):
+                raise row.fault(f"repeats a service of {first.place}; remove it, or add up the capacities in one row")
+            merged[service][departure] = row
+            if (count := count + 1) > MAX_DEPARTURES:
+                raise row.fault(f"takes the table past the limit of {MAX_DEPARTURES:,} departures")
+    services = []
+    for service, rows in merged.items():
+        departures = [hour for hour in rows if hour is not None]
+        coming = tuple(sorted(_rounded_down(hour, step) for hour in departures if hour >= 0))
+        if None in rows and departures:
+            raise rows[None].fault(f"has no departures, unlike the same service in {rows[departures[0]].place}")
+        if coming or not departures:
+            services.append((next(iter(rows.values())), service.model_copy(update={"departures": coming})))
+    return services
+
+
+def _departures(
+    row: Row, values: dict[str, Any], reader: Reader, calendar: Calendar, step: float
+) -> Iterator[tuple[Service, float | None]]:
+    """One that is between two steps leaves at the earlier and arrives no sooner, so that the plan can be kept."""
+
+    def times(column: str, days: str = "") -> Times:
+        with in_cell(row, column):
+            text = folded(f"{days} {values.pop(column, '')}".strip())
+            return calendar.timetable(text, reader.notation) if text else Times([], None)
+
+    departures, arrival = times("departures", values.pop("days", "")), times("arrival")
+    if arrival.hours:
+        if "hours" in values:
+            raise row.fault("has both hours and an arrival; give one of them")
+        values["hours"] = _duration(row, departures, arrival)
+    if (distance := values.pop("distance", None)) is not None:
+        if not 0 < distance <= 1e5:
+            raise row.fault(f"distance: {distance:g} is not above 0 and at most 100,000 km")
+        factors = FACTORS[values["mode"]]
+        values.setdefault("hours", factors.loading_hours + distance / factors.speed)
+        values.setdefault("cost", distance * factors.cost)
+        values.setdefault("carbon", distance * factors.carbon)
+    for column in ("hours", "cost"):
+        if column not in values:
+            raise row.fault(f"has no {column}, nor a distance to estimate from")
+    period = values.setdefault("period", departures.period)
+    if departures.period and period != departures.period:
+        raise row.fault(
+            f"period: these departures repeat every {departures.period:g} hours; give them as dates or hours"
+        )
+    both_ways = values.pop("both_ways", False)
+    service = record(Service, row, values)
+    for hour in departures.hours or [0.0 if period else None]:
+        timed = service
+        if hour is not None:
+            hour = hour % period if period and hour < 0 else hour
+            span = math.ceil(round((hour + service.hours - _rounded_down(hour, step)) / step, 6)) * step
+            timed = service.model_copy(update={"hours": span})
+        yield timed, hour
+        if both_ways:
+            yield timed.model_copy(update={"origin": service.destination, "destination": service.origin}), hour
+
+
+def _duration(row: Row, departures: Times, arrival: Times) -> float:
+    spans = {round(end - start, 4) for start in departures.hours for end in arrival.hours}
+    if arrival.period:
+        spans = {round(span % arrival.period, 4) for span in spans}
+    if len(spans) != 1:
+        raise row.fault("the arrival does not tell how long each departure takes; give hours in its place")
+    if min(spans) <= 0:
+        raise row.fault("the arrival is not after the departure")
+    return min(spans)
+
+
+def _rounded_down(hour: float, step: float) -> float:
+    return math.floor(round(hour / step, 6)) * step
