@@ -9,6 +9,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from wayside_envs.errors import InputError
+from wayside_envs.logiflow.baselines import heuristic
 from wayside_envs.logiflow.domain import LOGIFLOW
 from wayside_envs.logiflow.published import Move
 from wayside_envs.logiflow.tasks import TASKS
@@ -44,6 +45,15 @@ def test_the_published_request_plays():
     assert info["in_transit_shipments"] == [{"source": 2, "dest": 5, "volume": 18.5, "remaining_steps": 2}]
     assert observation["arrivals"][5, 1] == observation["arrivals"].sum() == 18.5
     assert info["observed_node_loads"][2] == 55 + 12 - 18.5 - 4.25
+
+
+def test_the_heuristic_gets_its_published_rewards_here_too():
+    env, ended, total = make("easy"), False, 0
+    _, seen = env.reset(seed=0)
+    while not ended:
+        _, reward, ended, _, seen = env.step(heuristic(seen, env.unwrapped.simulator.true_loads()))
+        total += reward
+    assert total == pytest.approx(35.149) and seen["cumulative_score"] == seen["metrics"]["score"] == 0.768
 
 
 def test_episodes_without_a_seed_differ():

@@ -2,12 +2,11 @@
 
 from statistics import fmean
 
-import gymnasium
 import pytest
 
 from wayside.evaluate import evaluate
 from wayside_envs.contract import Settings
-from wayside_envs.logiflow.baselines import round_robin
+from wayside_envs.logiflow.baselines import as_baseline, round_robin
 from wayside_envs.logiflow.domain import LOGIFLOW
 from wayside_envs.logiflow.published import Move
 from wayside_envs.logiflow.tasks import TASKS, Scenario, TaskSource
@@ -19,7 +18,7 @@ class PlainSeeds(TaskSource):
 
 
 def play(baseline, seeds=(0,), source=TaskSource):
-    return evaluate(LOGIFLOW, Settings(), LOGIFLOW.baselines[baseline], [*map(source, TASKS)], seeds)
+    return evaluate(LOGIFLOW, Settings(), LOGIFLOW.baselines.get(baseline, baseline), [*map(source, TASKS)], seeds)
 
 
 @pytest.mark.parametrize(
@@ -60,14 +59,15 @@ def test_the_heuristic_opens_as_in_the_original():
     assert opening == [(8, 11, 12.0, 0.469), (9, 11, 14.23, 0.454), (8, 11, 15.82, 0.751), (7, 10, 16.67, 0.759)]
 
 
-@pytest.mark.parametrize(("task", "score"), [("easy", 0.676), ("medium", 0.672), ("hard", 0.660)])
-def test_a_token_delivery_earns_the_whole_sla(task, score):
-    env = gymnasium.make(f"wayside_envs.logiflow:logiflow/{task}")
-    env.reset(seed=0)
-    *_, ended, _, seen = env.step(Move(8, 10, 0.01))
-    while not ended:
-        *_, ended, _, seen = env.step(round_robin(seen, []))
-    assert seen["cumulative_score"] == seen["metrics"]["score"] == score
+def test_a_token_delivery_earns_the_whole_sla():
+    token = as_baseline(lambda seen, loads: round_robin(seen, loads) if seen["step_count"] else Move(8, 10, 0.01))
+    assert [row["score"] for row in play(token)] == [0.676, 0.672, 0.660]
+    assert round(fmean(row["score"] for row in play(token, range(20), PlainSeeds)), 3) == 0.670
+
+
+@pytest.mark.parametrize("baseline", ["round-robin", "heuristic", "resilient"])
+def test_overloads_are_rare(baseline):
+    assert max(row["bottlenecks"] for row in play(baseline)) <= 1
 
 
 @pytest.mark.parametrize(("task", "total"), [("easy", 659), ("medium", 1074), ("hard", 1546)])
