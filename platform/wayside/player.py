@@ -52,11 +52,11 @@ def load_player(policy: str | Path, domain_name: str | None = None, assignments:
     domain = named or domain_of(str(policy))
     baselines = {f"{domain.name}/{name}": rule for name, rule in domain.baselines.items()} if domain else {}
     if domain and policy in baselines:
-        return Player(domain, _options(domain, Document("command line"), assignments), baselines[str(policy)])
+        return Player(domain, read_options(domain, assignments), baselines[str(policy)])
     if is_language_model(str(policy), domain):
         if domain is None:
             raise InputError(f"{policy}: name its domain too, as in {domain_names()[-1]}/{LANGUAGE_MODEL}")
-        model = LanguageModel(domain, _options(domain, Document("command line"), assignments))
+        model = LanguageModel(domain, read_options(domain, assignments))
         model.connect()
         return Player(domain, model.options, model)
 
@@ -108,6 +108,11 @@ def find_export(path: Path) -> Path | None:
         return path.parent if path.name in (DESCRIPTION_FILE, WEIGHTS_FILE) else None
     checkpoints = [folder / "policy" for folder in reversed(find_checkpoints(path))]
     return next((at for at in [path, path / "policy", *checkpoints] if (at / DESCRIPTION_FILE).exists()), None)
+
+
+def read_options(domain: Domain, assignments: Iterable[str]) -> Settings:
+    """The domain's defaults, with the user's `key=value` changes."""
+    return _options(domain, Document("command line"), assignments)
 
 
 def as_assignment(key: str, value: Any) -> str:

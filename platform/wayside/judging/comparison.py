@@ -74,10 +74,8 @@ def print_findings(found: Mapping[str, Any]) -> None:
         ]
         print_table([f"minus {against}", "mean", "95% interval", "above", "equal", "below"], rows)
 
-    if found["left_out"]:
-        print(
-            printable(f"{found['left_out']:,} episodes are left out for all, since some policy has no {metric} there.")
-        )
+    if count := found["left_out"]:
+        print(printable(f"Left out for all, since some policy has no {metric} there: {count:,} of the episodes."))
     if found["counted"] > 1 and found["resampled"] == "scenarios":
         print("With one episode of each scenario, the intervals are over scenarios.")
 

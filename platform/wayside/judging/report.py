@@ -29,16 +29,16 @@ def write_report(arguments: Namespace) -> None:
     out, history = arguments.out or run / REPORT_FILE, read_history(run)
     check_output_file(out, files_of(run) + [user_path(scenario) for scenario in arguments.on])
     facts = [*history.facts, f"{history.decisions:,} decisions"]
+    export, cause = find_export(run), "The run has no checkpoint yet."
     try:
-        export = find_export(run)
-        if export is None:
-            raise InputError(f"{run}: has no checkpoint yet")
-        player = load_player(export, arguments.domain, arguments.option)
+        player = load_player(export, arguments.domain, arguments.option) if export else None
     except InputError as error:
+        # Where the user asked for no play in particular, the curves are still worth having.
         if arguments.on or arguments.domain or arguments.option:
             raise
-        print(printable(f"The report has only the learning curves: {error}"), file=sys.stderr)
-        cause = str(error).replace(str(run), run.resolve().name)
+        player, cause = None, str(error)
+    if player is None or export is None:
+        print(printable(f"The report has only the learning curves. {cause}"), file=sys.stderr)
         parts = [sections.learning(history), sections.section("The policy was not played", cause)]
     else:
         domain = player.domain
