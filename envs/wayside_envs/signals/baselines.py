@@ -7,12 +7,12 @@ from wayside_envs.signals.control import ALL_STOP, OVERRIDE
 from wayside_envs.signals.observation import phase_feature, total_feature
 from wayside_envs.signals.simulator import SignalBatch
 
-MAX_GREEN = 60.0
-EXTENDING = 1.0
-"""`actuated` keeps a green while this many vehicles for each busy lane would use the next step."""
+MAX_GREEN = 30.0
+EXTENDING = 2.0
+"""`actuated` keeps a green while more than this many vehicles for each busy lane would use the next step."""
 
-ARRIVAL_WEIGHT, INERTIA, CHANGE_COST = 1.0, 1.5, 1.0
-"""`max-pressure` counts the vehicles about to arrive as queued, and favours the current phase by a factor and a sum."""
+ARRIVAL_WEIGHT, INERTIA, CHANGE_COST = 1.0, 1.2, 0.5
+"""`max-pressure` adds the vehicles about to arrive to the queues, and favours the current phase by a factor and a sum."""
 
 
 def fixed_time(simulator: Simulator, seed: int) -> Policy:

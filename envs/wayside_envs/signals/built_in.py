@@ -13,7 +13,7 @@ PASS_MARKS = {"easy": 0.6, "medium": 0.5, "hard": 0.4}
 JUNCTION = {"rows": 1, "columns": 1, "spacing": 200, "lanes": 1, "speed": 11.1, "pockets": 0, "turning": 0.08}
 TASK = JUNCTION | {"phasing": ["permissive"], "steps": 100, "peak": 1, "bikes": 0.35, "start_hour": 8}
 UNRULY = TASK | {"trucks": 0.15, "obstructions": 0.01, "emergencies": 0.05, "emergency_window": (60, 75)}
-CITY = {"spacing": (200, 400), "turning": (0.1, 0.2), "bikes": 0.2, "trucks": 0.1, "peak": 2, "load": 0.95}
+CITY = {"spacing": (200, 400), "turning": (0.1, 0.2), "bikes": 0.2, "trucks": 0.1, "peak": 2, "load": 0.9}
 
 BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
     "easy": (

@@ -26,8 +26,8 @@ PHASE_SCALES = {
     "longest": 10,  # the longest queue that it serves
     "lanes": 4,  # lanes from which a vehicle would leave in this step
     "blocked": 8,  # vehicles with green, behind one with red
-    "stalled": 8,  # vehicles behind one that stands in spite of green
-    "freed": 8,  # the same, where that one would no longer give way
+    "stalled": 8,  # vehicles behind one that something other than the light holds up; they count as not leaving
+    "freed": 8,  # those behind one that waits for a gap, where it would have priority
     "waited": 400,
     "longest_wait": 60,
     "meets_green": 6,  # vehicles of these two steps by the light at their next signal, the nearer the more
@@ -72,8 +72,8 @@ _TOTAL_UNITS = 1 / np.array([*TOTAL_SCALES.values()], np.float32)
 HEADWAYS = (1.4, 2.0, 3.3)
 """Between the vehicles of a queue that clears, by kind."""
 CRUISING, ACCELERATION, SPACING = 11.0, 2.0, 7.5
-STALLING = 4.0
-"""A first vehicle that has stood this long at green is stalled."""
+STALLING, OPEN_ROAD = 4.0, 45.0
+"""A vehicle is stalled if it has stood this long, as the first at a green light or with this much road before it."""
 
 
 @inline
@@ -145,33 +145,41 @@ def _start(action: int) -> int:
 @inline
 def _add_approach(control: Control, signal: Record, approach: Record, out: np.ndarray) -> None:
     """Go down the lane, keeping the phases that let all vehicles so far go, and the time at which each would."""
-    if approach.first == approach.end:
-        return
-    head = control.seen[approach.first]
-    head_gate = control.gates[head.movement]
-    is_stalled = is_green(control, head_gate) and head.waited >= STALLING
-    unblocked, flowing, leaves, queue = -1, True, -np.inf, 0
+    unblocked, unstalled, leaves, queue, ahead = -1, -1, -np.inf, 0, 0.0
     for place in range(approach.first, approach.end):
         sighting = control.seen[place]
         gate, queued = control.gates[sighting.movement], is_queued(sighting, place - approach.first)
+        if sighting.waited >= STALLING:
+            if sighting.distance > ahead + OPEN_ROAD:
+                unstalled = 0
+            elif place == approach.first and is_green(control, gate):
+                unstalled = 0 if gate.protected >> signal.phase & 1 else gate.protected
         unblocked &= gate.green
         flowing = unblocked >> signal.phase & 1 == 1
         leaves = max(leaves + HEADWAYS[sighting.kind], _travel_time(sighting), 0 if flowing else YELLOW + 1)
-        queue += queued
+        queue, ahead = queue + queued, sighting.distance
         out[ALL_QUEUED if queued else ALL_MOVING] += 1
         out[ALL_WAITED] += sighting.waited
-        if flowing and leaves < STEP and not is_stalled:
-            out[_start(ALL_STOP) + CUT_OFF] += 1
-            for phase in range(signal.phases):
-                out[_start(phase) + CUT_OFF] += 1 - (unblocked >> phase & 1)
+        is_leaving = flowing and leaves < STEP and unstalled == -1
+        out[_start(ALL_STOP) + CUT_OFF] += is_leaving
         for phase in range(signal.phases):
             start = _start(phase)
             if not unblocked >> phase & 1:
+                out[start + CUT_OFF] += is_leaving
                 out[start + BLOCKED] += gate.green >> phase & 1
                 continue
-            if is_stalled:
-                is_freed = head_gate.protected >> phase & 1 > head_gate.protected >> signal.phase & 1
-                out[start + (FREED if is_freed else STALLED)] += 1
+            out[start + EMERGENCY] += sighting.emergency * STEP / max(leaves, STEP)
+            if queued:
+                out[start + QUEUED] += 1
+                out[start + LONGEST] = max(out[start + LONGEST], queue)
+                out[start + WAITED] += sighting.waited
+                out[start + LONGEST_WAIT] = max(out[start + LONGEST_WAIT], sighting.waited)
+            if not unstalled >> phase & 1:
+                out[start + STALLED] += 1
+                continue
+            out[start + FREED] += unstalled != -1
+            out[start + PRESSURE] += queued
+            out[start + NEWLY] += queued and not flowing
             if leaves < STEP:
                 out[start + (LEAVING if gate.protected >> phase & 1 else YIELDING)] += 1
                 out[start + LANES] += place == approach.first
@@ -180,14 +188,6 @@ def _add_approach(control: Control, signal: Record, approach: Record, out: np.nd
                 out[start + IMMINENT] += not queued and leaves < STEP / 2
             else:
                 out[start + (NEXT if leaves < 2 * STEP else LATER)] += 1
-            if queued:
-                out[start + QUEUED] += 1
-                out[start + PRESSURE] += 1
-                out[start + NEWLY] += not flowing
-                out[start + LONGEST] = max(out[start + LONGEST], queue)
-                out[start + WAITED] += sighting.waited
-                out[start + LONGEST_WAIT] = max(out[start + LONGEST_WAIT], sighting.waited)
-            out[start + EMERGENCY] += sighting.emergency * STEP / max(leaves, STEP)
             if sighting.then != NONE:
                 _add_outlook(control, sighting, leaves < 2 * STEP, queued / max(approach.queue, 1), out, start)
 

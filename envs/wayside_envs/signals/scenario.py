@@ -80,10 +80,10 @@ VEHICLE = np.dtype(
 OBSTRUCTION = np.dtype([("lane", np.int32), ("start", np.int32), ("end", np.int32)])
 
 MIXED_TRAFFIC = np.array(
-    [(BIKE, 2.2, 1.5, 0.85, 3.0, 20.0), (CAR, 5.0, 2.5, 1.0, 2.6, 40.0), (TRUCK, 10.0, 2.5, 1.6, 1.3, 25.0)],
+    [(BIKE, 1.2, 0.5, 0.85, 3.0, 20.0), (CAR, 5.0, 2.5, 1.0, 2.6, 40.0), (TRUCK, 10.0, 2.5, 1.8, 1.3, 25.0)],
     VEHICLE_TYPE,
 )
-"""A type for each kind. A queue of them clears at 1.4, 1 and 0.6 times the rate of cars."""
+"""A type for each kind. A queue of them clears at 1.4, 1 and 0.6 times the rate of cars. Bikes ride abreast."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,10 @@ import numpy as np
 
 from wayside_envs.signals.scenario import MAX_PHASES, NONE, STAGE, YELLOW, Network, group_starts
 
-SATURATION_FLOW = 0.5
-"""Cars a second that leave a queue at green."""
-YIELDING_RATE = 0.4
-"""The share of that which a movement reaches while it gives way."""
+HEADWAY, SPACING = 1.35, 7.5
+"""Cars leave a queue this many seconds apart, plus the time that these metres take at the movement's speed."""
+YIELDING_RATE = 0.25
+"""The share of that flow which a movement reaches while it gives way."""
 LOST_TIME = 4.0
 """Of each phase."""
 SHORTEST_CYCLE, LONGEST_CYCLE = 30, 120
@@ -24,7 +24,9 @@ def flow_ratios(network: Network, flows: np.ndarray) -> np.ndarray:
     ratios, movements = np.zeros((len(network.intersections), MAX_PHASES)), network.movements
     green, protected = (movements[name][:, None] >> np.arange(MAX_PHASES) & 1 for name in ("green", "protected"))
     with np.errstate(divide="ignore"):
-        needs = flows[:, None] / (SATURATION_FLOW * np.where(protected, 1, YIELDING_RATE * green))
+        needs = (flows * (HEADWAY + SPACING / movements["speed"]))[:, None] / np.maximum(
+            protected, YIELDING_RATE * green
+        )
     lanes = np.flatnonzero(network.lane_signal != NONE)
     firsts = group_starts(movements["source"], len(network.lanes))
     # What each lane would need of a phase, were that its only one. Lanes with few phases to choose from come first.
