@@ -12,7 +12,7 @@ EXTENDING = 2.0
 """`actuated` keeps a green while more than this many vehicles for each busy lane would use the next step."""
 
 ARRIVAL_WEIGHT, INERTIA, CHANGE_COST = 1.0, 1.2, 0.5
-"""`max-pressure` adds the vehicles about to arrive to the queues, and favours the current phase by a factor and a sum."""
+"""`max-pressure` adds those about to arrive to the queues, and favours the current phase by a factor and a sum."""
 
 
 def fixed_time(simulator: Simulator, seed: int) -> Policy:

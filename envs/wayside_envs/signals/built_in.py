@@ -22,13 +22,13 @@ BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "medium": (
         "1 intersection with four approaches, trucks, a rush hour, obstructions and an emergency window",
-        UNRULY | {"surges": [(5, 50, RUSH_HOUR)], "load": 0.9, "compliance": 0.75},
+        UNRULY | {"surges": [(5, 50, RUSH_HOUR)], "load": 1.0, "compliance": 0.75},
     ),
     "hard": (
         "4 intersections that overflow into each other, with a festival, noisy sensors and low compliance",
         UNRULY
         | {"rows": 2, "columns": 2, "spacing": 150, "surges": [(0, 30, RUSH_HOUR), (45, 70, FESTIVAL)]}
-        | {"load": 1.0, "compliance": 0.55, "noise": 0.15},
+        | {"load": 1.3, "compliance": 0.55, "noise": 0.15},
     ),
     "arterial-10": (
         "10 intersections along a main street, mixed traffic, a peak near saturation",
