@@ -25,6 +25,8 @@ from wayside_envs.logiflow.tasks import (
 
 Rule = Callable[[Observation, list[float]], Move]
 
+TIER_COSTS = {WAREHOUSE: 0.15, DC: 0.0, RETAIL: -0.25}
+
 
 def round_robin(seen: Observation, loads: list[float]) -> Move:
     """Send each order whole to its supplier's warehouses in turn."""
@@ -35,13 +37,13 @@ def round_robin(seen: Observation, loads: list[float]) -> Move:
 def heuristic(seen: Observation, loads: list[float]) -> Move:
     """Send from a full visible node to an empty one, the nearer to retail the better."""
     supplier, order = seen["pending_source_node"], seen["incoming_load"]
-    senders = [node for node in seen["visible_node_ids"] if TIERS[node] != RETAIL and loads[node] > 1]
-    costs = {}
+    senders = [node for node in seen["visible_node_ids"] if SUCCESSORS[node] and loads[node] > 1]
+    costs: dict[Move, float] = {}
     for source in senders or [supplier]:
         for dest in SUCCESSORS[source]:
             volume = min(loads[source], 0.65 * (CAPACITIES[dest] - loads[dest]), max(order, 8.0), 18.0)
             if volume > 0:
-                cost = (loads[dest] + volume) / CAPACITIES[dest] + {WAREHOUSE: 0.15, DC: 0, RETAIL: -0.25}[TIERS[dest]]
+                cost = (loads[dest] + volume) / CAPACITIES[dest] + TIER_COSTS[TIERS[dest]]
                 costs[Move(source, dest, round(volume, 2))] = cost - 0.2 * round(loads[source] / CAPACITIES[source], 3)
     return min(costs, key=costs.__getitem__, default=Move(supplier, SUCCESSORS[supplier][0], order))
 
@@ -51,18 +53,15 @@ def resilient(seen: Observation, loads: list[float]) -> Move:
     move, pressure = heuristic(seen, loads), seen["dynamic_pressure"]
     if seen["task_id"] == "hard" or not (seen["event"] != "normal" or pressure > 0.45 or seen["priority_backlog"]):
         return move
-    source, merits = move.source_node, {}
+    source, risks, merits = move.source_node, TASKS[seen["task_id"]].risks, {}
+    most = min(loads[source], max(1.0, move.shipment_volume or 0), 14.0)
     for dest in SUCCESSORS[source]:
         free = CAPACITIES[dest] - loads[dest]
         filled = (loads[dest] + min(loads[source], free / 2)) / CAPACITIES[dest]
         if free > 0 and filled <= 0.92:
             merit = 0.45 * (dest == seen["preferred_retailer"]) + 0.12 * TIERS[dest]
-            volume = min(
-                loads[source], max(1.0, move.shipment_volume or 0), (0.5 if pressure > 0.55 else 0.62) * free, 14.0
-            )
-            merits[Move(source, dest, round(volume, 2))] = (
-                merit - 0.9 * filled - 0.5 * TASKS[seen["task_id"]].risks[dest]
-            )
+            volume = round(min(most, (0.5 if pressure > 0.55 else 0.62) * free), 2)
+            merits[Move(source, dest, volume)] = merit - 0.9 * filled - 0.5 * risks[dest]
     best = max(merits, key=merits.__getitem__, default=move)
     return best if best.shipment_volume else move
 

@@ -12,7 +12,12 @@ NAMES = (
 NODES = len(NAMES)
 SUPPLIER, WAREHOUSE, DC, RETAIL = range(4)
 TIERS = (SUPPLIER,) * 4 + (WAREHOUSE,) * 3 + (DC,) * 3 + (RETAIL,) * 2
-SUCCESSORS = ((4, 5), (4, 6), (5, 6), (4, 5, 6), (7, 8), (8, 9), (7, 9), (10,), (10, 11), (11,), (), ())
+SUCCESSORS: tuple[tuple[int, ...], ...] = (
+    *((4, 5), (4, 6), (5, 6), (4, 5, 6)),
+    *((7, 8), (8, 9), (7, 9)),
+    *((10,), (10, 11), (11,)),
+    *((), ()),
+)
 ARCS = tuple((source, dest) for source, successors in enumerate(SUCCESSORS) for dest in successors)
 CAPACITIES = (95.0, 92.0, 90.0, 88.0, 130.0, 125.0, 120.0, 105.0, 110.0, 105.0, 90.0, 90.0)
 DRAINS = (6.0, 5.5, 5.0, 5.0, 9.0, 8.5, 8.0, 7.0, 7.0, 6.5, 11.0, 11.0)
