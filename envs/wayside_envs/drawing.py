@@ -16,7 +16,7 @@ BLUE, TEAL, GREEN, AMBER, RED, PURPLE = "#1660c4", "#12a5b0", "#1f9d55", "#f09a0
 
 @dataclass(frozen=True)
 class Size:
-    """So many units of the map, but never less than so many pixels."""
+    """So many units of the map, but never less than so many pixels. A stroke under one pixel is left out."""
 
     units: float
     pixels: float
@@ -39,6 +39,9 @@ class Landmark:
     name: str
     x: float
     y: float
+    up: float = 0.0
+    right: float = 0.0
+    """How far from the place the name stands, in units of the map. With `right`, it starts there."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,13 @@ class State:
     name: str
     colour: str
     shape: Literal["wagon", "crate", "disc", "bar", "hidden"]
-    """A wagon points along its way, and crates in one place make a pile. `level` fills a disc, or a bar's way."""
+    """A wagon points along its way, and crates in one place make a pile. The gauge fills a disc, or a bar's way."""
     why: str = ""
     """A sentence for the reader, in which `{key}` stands for the value of that fact."""
     trouble: bool = False
     """Such things are listed beside the map, and counted along the time line."""
+    gap: float = 0.0
+    """The radius of the empty middle of a pile, in widths of a crate. It leaves room for what the pile stands at."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,8 @@ class Layer:
     size: Size
     """The width of a wagon, a crate, a disc or a bar."""
     facts: Mapping[str, Fact] = field(default_factory=dict)
+    gauge: tuple[str, str] | None = None
+    """The keys of two facts: how much a thing holds, and how much would fill it."""
     goals: Sequence[Sequence[Goal]] = ()
     """For each thing, or empty."""
 
@@ -105,9 +112,9 @@ class Chart:
 
 
 Frame = Sequence[Mapping[str, ArrayLike]]
-"""For each layer, its things' `state`, `way`, `along`, `level` and facts: each an array, or one value for all.
+"""For each layer, its things' `state`, `way`, `along` and facts: each an array, or one value for all.
 
-`state` and `way` are indices, and way -1 is off the map. `along` and `level` run from 0 to 1, and are 0 if left out.
+`state` and `way` are indices, and way -1 is off the map. `along` runs from 0 to 1, and is 0 if left out.
 """
 
 

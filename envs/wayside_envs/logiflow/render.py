@@ -29,7 +29,7 @@ from wayside_envs.logiflow.simulator import LogiFlowSimulator
 from wayside_envs.logiflow.tasks import ARCS, BLOCKING, CAPACITIES, KINDS, NAMES, NODES, TIERS
 
 PLACES = np.array(
-    [(1.7 * tier, node - TIERS.index(tier) - (TIERS.count(tier) - 1) / 2) for node, tier in enumerate(TIERS)]
+    [(1.5 * tier, node - TIERS.index(tier) - (TIERS.count(tier) - 1) / 2) for node, tier in enumerate(TIERS)]
 )
 DESK = PLACES.max(axis=0)
 """Where the controller is drawn."""
@@ -93,7 +93,7 @@ class LogiFlowViewer(Viewer):
             strokes=[Stroke(range(len(ARCS)), PALE, Size(0.03, 2))],
             layers=[
                 Layer(parcels, PARCEL_STATES, Size(0.1, 7), PARCEL_FACTS),
-                Layer(NAMES, list(NODE_STATES.values()), Size(0.36, 14), NODE_FACTS),
+                Layer(NAMES, list(NODE_STATES.values()), Size(0.36, 14), NODE_FACTS, ("load", "capacity")),
                 Layer(["Controller"], DESK_STATES, Size(0.2, 10), DESK_FACTS),
             ],
             clock="step",
@@ -108,7 +108,6 @@ class LogiFlowViewer(Viewer):
         desk = {
             "state": int(not is_valid) if seen["step_count"] else 2,
             "way": len(ARCS) + NODES,
-            "level": seen["cumulative_score"],
             **dict(zip(MOVE_FACTS, move, strict=True)),
             "order": seen["incoming_load"],
             "supplier": seen["pending_source_node"],
@@ -133,7 +132,7 @@ class LogiFlowViewer(Viewer):
                 "hidden": True,
             },
         )
-        places = {"state": state, "way": len(ARCS) + np.arange(NODES), "level": loads / CAPACITIES}
+        places = {"state": state, "way": len(ARCS) + np.arange(NODES)}
         return places | {"load": loads, "capacity": CAPACITIES, "severity": severity, "kind": kind, "left": left}
 
     def _parcels(self, seen: Any) -> dict[str, Any]:

@@ -28,7 +28,7 @@ from wayside_envs.drawing import (
     first_state,
 )
 from wayside_envs.rail import state as flatland
-from wayside_envs.rail.network import EAST, NOWHERE, OFFSETS, Cell, Network
+from wayside_envs.rail.network import EAST, NORTH, NOWHERE, OFFSETS, Cell, Network
 from wayside_envs.rail.scene import NONE, Scene
 from wayside_envs.rail.simulator import RailSimulator
 
@@ -45,6 +45,7 @@ STATES = {
     "held": State("Not let in", SLATE, "crate", "Ready, but it stayed off at its last choice, {asked}.", trouble=True),
     "no path": State("Not let in", SLATE, "crate", "Ready, but it has had no safe way in yet.", trouble=True),
     "early": State("Not yet due", GREY, "hidden", "Before its departure time, {leaves}."),
+    "broken early": State("Not yet due", GREY, "hidden", "It departs at {leaves}, and is broken down for {down} more."),
     "arrived": State("Arrived", GREY, "hidden"),
 }
 TRACK, PLATFORM, BRIDGE, TRAIN = Size(0.12, 1), Size(0.85, 4), Size(0.45, 0), Size(0.55, 5)
@@ -71,7 +72,8 @@ class RailViewer(Viewer):
         network, (landmarks, station_of_stop) = scenario.network, self._stations
         ways = _ways(network)
         # Each piece of track is passed in both directions, and drawn once.
-        pieces = np.unique(np.column_stack([ways[:, 1], _centres(network).repeat(2, 0)]), axis=0, return_index=True)[1]
+        shapes = np.column_stack([ways[:, 1], abs(ways[:, 2] - ways[:, 0]), _centres(network).repeat(2, axis=0)])
+        pieces = np.unique(shapes, axis=0, return_index=True)[1]
         cells = [(row, column) for row, column, _ in network.places[pieces // 2].tolist()]
         platforms = {cell for station in network.stations for cell in station.platforms}
         platforms |= {(row, column) for row, column, _ in network.places[scenario.platforms].tolist()}
@@ -145,10 +147,8 @@ class RailViewer(Viewer):
                 stations.append(cells)
             station_at = dict.fromkeys(cells, station) | station_at
             station_of_stop.append(station)
-        centres = [np.mean(cells, axis=0)[::-1] + 0.5 for cells in stations]
-        return [Landmark(f"Station {index}", *at.tolist()) for index, at in enumerate(centres)], np.array(
-            station_of_stop
-        )
+        landmarks = [_landmark(f"Station {index}", scenario.network, cells) for index, cells in enumerate(stations)]
+        return landmarks, np.array(station_of_stop)
 
 
 _WAITS_FOR_A_TRAIN = [index for index, state in enumerate(STATES.values()) if "{other}" in state.why]
@@ -156,11 +156,13 @@ _WAITS_FOR_A_TRAIN = [index for index, state in enumerate(STATES.values()) if "{
 
 def _states(scene: Scene, other: np.ndarray, in_the_way: np.ndarray, halts: np.ndarray, late: np.ndarray) -> np.ndarray:
     state, journeys = scene.railway.trains["state"], scene.journeys
+    is_early = scene.railway.trains["departure"] > scene.railway.episode[0]["step"]
     stands, ready = state == flatland.STOPPED, state == flatland.READY
     conditions = {
         "arrived": state == flatland.DONE,
         "early": state == flatland.WAITING,
         "broken": state == flatland.BROKEN,
+        "broken early": (state == flatland.BROKEN_OFF_MAP) & is_early,
         "broken off": state == flatland.BROKEN_OFF_MAP,
         "occupied": ready & (other != NONE),
         "held": ready & journeys["asked"],
@@ -181,13 +183,21 @@ def _facts(stations: list[str]) -> dict[str, Fact]:
         "target": Fact("To", "word", words=stations),
         "stop": Fact("Next stop", "word", words=stations),
         "due": Fact("Due there by", "time"),
-        "speed": Fact("Top speed", unit="cells a step", decimals=2),
+        "speed": Fact("Top speed, cells a step", decimals=2),
         "penalty": Fact("Penalty", decimals=1),
         "leaves": Fact("", "time"),
         "other": Fact("", "peer"),
         "down": Fact("", "span"),
         "asked": Fact("", "time"),
     }
+
+
+def _landmark(name: str, network: Network, platforms: tuple[Cell, ...]) -> Landmark:
+    """The name goes beside the tracks."""
+    (y, x), (height, width) = np.mean(platforms, axis=0) + 0.5, np.ptp(platforms, axis=0) + 1
+    if network.node(platforms[0], NORTH) != NOWHERE:
+        return Landmark(name, x, y, right=width / 2)
+    return Landmark(name, x, y, up=height / 2 - 0.5)
 
 
 def _around(cell: Cell) -> list[Cell]:

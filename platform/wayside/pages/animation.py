@@ -47,6 +47,8 @@ def _palette(chart: Chart) -> Image.Image:
     used = [state.colour for layer in chart.layers for state in layer.states] + [each.colour for each in chart.strokes]
     colours = np.array([ImageColor.getrgb(colour) for colour in dict.fromkeys([INK, SLATE, *used])])[:255]
     shades = np.linspace(1, 0, min(8, 255 // len(colours)), endpoint=False)[:, None, None]
+    entries = (255 - shades * (255 - colours)).round().astype(int).reshape(-1, 3)
     palette = Image.new("P", (1, 1))
-    palette.putpalette([255, 255, 255, *(255 - shades * (255 - colours)).round().astype(int).ravel().tolist()])
+    # Pillow matches colours roughly, and would take a very light shade for the paper.
+    palette.putpalette([255, 255, 255, *entries[entries.min(axis=1) < 245].ravel().tolist()])
     return palette

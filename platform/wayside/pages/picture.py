@@ -9,7 +9,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from wayside_envs.drawing import PAPER, SLATE, Chart, Frame, Layer, Size
 
-WIDTH, MARGIN, BAND = 720, 30, 26
+WIDTH, MARGIN, BAND = 720, 44, 24
 """In pixels. There is a band for the caption above the map, and two for the legend below it."""
 FINE = 2
 """Pillow does not smooth edges, so pictures are drawn this many times as large, and then reduced."""
@@ -30,7 +30,10 @@ class Painter:
         self._lengths = [np.append(0, np.hypot(*np.diff(way, axis=0).T).cumsum()) for way in self._ways]
         self._font, self._small_font = (ImageFont.load_default(FINE * size) for size in (14, 11))
         self._background = Image.new("RGB", (FINE * WIDTH, FINE * height), PAPER)
-        self._draw_background(ImageDraw.Draw(self._background))
+        pen = ImageDraw.Draw(self._background)
+        self._draw_strokes(pen)
+        self._draw_landmarks(pen)
+        self._draw_legend(pen)
 
     def paint(self, time: float, frame: Frame, caption: str = "") -> Image.Image:
         image = self._background.copy()
@@ -44,18 +47,25 @@ class Painter:
     def _pixels(self, size: Size) -> float:
         return max(size.units * self._scale, FINE * size.pixels)
 
-    def _draw_background(self, pen: ImageDraw.ImageDraw) -> None:
+    def _draw_strokes(self, pen: ImageDraw.ImageDraw) -> None:
         for stroke in self._chart.strokes:
-            for way in stroke.ways:
-                pen.line(self._ways[way].ravel().tolist(), stroke.colour, round(self._pixels(stroke.width)))
-        taken = np.zeros((0, 4))
-        for landmark in self._chart.landmarks:
-            x, y = np.array([landmark.x, landmark.y]) * self._scale + self._origin - (0, FINE * 11)
-            box = np.array(pen.textbbox((x, y), landmark.name, self._small_font, "md")) + FINE * np.repeat([-8, 8], 2)
-            if not ((taken[:, :2] < box[2:]) & (box[:2] < taken[:, 2:])).all(axis=1).any():
-                pen.text((x, y), landmark.name, SLATE, self._small_font, "md", stroke_width=FINE, stroke_fill=PAPER)
-                taken = np.vstack([taken, box])
+            if (width := round(self._pixels(stroke.width))) >= FINE:
+                for way in stroke.ways:
+                    pen.line(self._ways[way].ravel().tolist(), stroke.colour, width)
 
+    def _draw_landmarks(self, pen: ImageDraw.ImageDraw) -> None:
+        taken = np.zeros((0, 3))
+        lift = FINE * 10 + max(self._pixels(layer.size) for layer in self._chart.layers) / 2
+        for mark in self._chart.landmarks:
+            x, y = np.array([mark.x + mark.right, mark.y - mark.up]) * self._scale + self._origin
+            half = pen.textlength(mark.name, self._small_font) / 2 + FINE * 6
+            x, y = (x + half, y) if mark.right else (x, y - lift)
+            x = min(max(x, half), FINE * WIDTH - half)
+            if not ((abs(taken[:, 0] - x) < taken[:, 2] + half) & (abs(taken[:, 1] - y) < FINE * 24)).any():
+                pen.text((x, y), mark.name, SLATE, self._small_font, "mm", stroke_width=FINE, stroke_fill=PAPER)
+                taken = np.vstack([taken, (x, y, half)])
+
+    def _draw_legend(self, pen: ImageDraw.ImageDraw) -> None:
         shown = [state for layer in self._chart.layers[::-1] for state in layer.states if state.shape != "hidden"]
         entries = [(each.name, each.colour) for each in (*shown, *self._chart.strokes) if each.name]
         x, y = FINE * 10, self._background.height - FINE * 1.4 * BAND
@@ -69,12 +79,14 @@ class Painter:
 
     def _draw_layer(self, pen: ImageDraw.ImageDraw, layer: Layer, columns: Mapping[str, Any]) -> None:
         size, piles = self._pixels(layer.size), Counter[tuple[int, float]]()
-        table = [np.broadcast_to(columns.get(name, 0), len(layer.names)) for name in ("state", "way", "along", "level")]
+        held, full = (np.asarray(columns[key], float) for key in layer.gauge) if layer.gauge else (0.0, 0.0)
+        levels = np.clip(held / np.where(full > 0, full, np.inf), 0, 1)
+        table = np.broadcast_arrays(columns["state"], columns["way"], columns.get("along", 0), levels, layer.names)[:-1]
         is_drawn = np.array([state.shape != "hidden" for state in layer.states])[table[0].astype(int)] & (table[1] >= 0)
         for index, way, along, level in sorted(np.column_stack(table)[is_drawn].tolist(), key=lambda row: row[0]):
             state, way = layer.states[int(index)], int(way)
             if state.shape == "bar":
-                self._draw_bar(pen, way, level, size, state.colour)
+                self._draw_bar(pen, way, level, layer.size, state.colour)
                 continue
             at = self._point(way, along)
             if state.shape == "wagon":
@@ -84,20 +96,22 @@ class Painter:
             elif state.shape == "crate":
                 rank = piles[way, along]
                 piles[way, along] += 1
-                at += 0.62 * size * rank**0.5 * np.array([np.cos(rank * GOLDEN_ANGLE), np.sin(rank * GOLDEN_ANGLE)])
+                radius = size * (state.gap**2 + 0.38 * rank) ** 0.5
+                at += radius * np.array([np.cos(rank * GOLDEN_ANGLE), np.sin(rank * GOLDEN_ANGLE)])
                 pen.rectangle([*(at - size * 0.4), *(at + size * 0.4)], state.colour)
             else:
                 box = [*(at - size / 2), *(at + size / 2)]
                 pen.ellipse(box, PAPER)
                 if level > 0:
-                    pen.pieslice(box, -90, 360 * min(level, 1) - 90, _tint(state.colour))
-                pen.ellipse(box, outline=state.colour, width=round(max(size / 10, FINE)))
+                    pen.pieslice(box, -90, 360 * level - 90, _tint(state.colour))
+                pen.ellipse(box, outline=state.colour, width=round(max(size / 10, FINE * (1 + state.trouble))))
 
-    def _draw_bar(self, pen: ImageDraw.ImageDraw, way: int, level: float, size: float, colour: str) -> None:
+    def _draw_bar(self, pen: ImageDraw.ImageDraw, way: int, level: float, size: Size, colour: str) -> None:
         lengths = self._lengths[way]
-        start = 1 - max(level, size / (lengths[-1] or 1))
-        points = np.vstack([self._point(way, start), self._ways[way][lengths > start * lengths[-1]]])
-        pen.line(points.ravel().tolist(), colour, round(size))
+        length = min(max(level * lengths[-1], size.units * self._scale), lengths[-1])
+        if length >= FINE * 1.5:
+            points = [self._point(way, 1 - length / lengths[-1]), self._ways[way][lengths > lengths[-1] - length]]
+            pen.line(np.vstack(points).ravel().tolist(), colour, round(self._pixels(size)))
 
     def _point(self, way: int, along: float) -> np.ndarray:
         lengths = self._lengths[way]

@@ -12,7 +12,7 @@ from wayside_envs.contract import CHOOSING, Domain, Rows, Simulator
 from wayside_envs.drawing import Chart, Frame, Layer, Viewer
 from wayside_envs.errors import InputError
 
-SCALES = {"state": 1, "way": 1, "along": 1000, "level": 100}
+SCALES = {"state": 1, "way": 1, "along": 1000}
 """The columns that every layer has before its facts, and what makes whole numbers of them."""
 MOST_CHANGES = 30_000_000
 """Several times what the largest built-in scenarios need, and about what a browser can hold."""
@@ -88,7 +88,7 @@ class Recording:
 
 
 def chart_json(chart: Chart) -> dict[str, Any]:
-    ways = [np.asarray(way, float).round(3).ravel().tolist() for way in chart.ways]
+    ways = [np.asarray(way, float).ravel().tolist() for way in chart.ways]
     rest = to_jsonable_python(dataclasses.replace(chart, ways=[]), fallback=lambda value: np.asarray(value).tolist())
     return rest | {"ways": ways}
 

@@ -7,11 +7,12 @@ from itertools import count
 from pathlib import Path
 
 from wayside.evaluate import play_out, print_comparison
+from wayside.judging.lineup import Words, load_players
 from wayside.outputs import check_output_file, writing
 from wayside.pages.animation import animate
 from wayside.pages.recording import Camera, viewer_of
 from wayside.pages.replay_page import Take, replay_page
-from wayside.player import Player, files_of, load_player
+from wayside.player import Player, files_of
 from wayside_envs.contract import Source
 from wayside_envs.errors import InputError
 from wayside_envs.paths import user_path
@@ -22,22 +23,17 @@ WRITERS = {".html": replay_page, ".htm": replay_page, ".gif": animate}
 
 def replay(arguments: Namespace) -> None:
     names = [arguments.policy] + ([] if arguments.against is None else [arguments.against])
-    players = [load_player(name, arguments.domain, arguments.option) for name in names]
-    domain, other = players[0].domain, players[-1].domain
-    if other.name != domain.name:
-        raise InputError(f"--against {names[-1]}: that policy is for {other.name}, and {names[0]} for {domain.name}")
+    players = load_players(Words(names, [arguments.scenario]), arguments.domain, arguments.option)
+    domain, options, _ = next(iter(players.values()))
     viewer_of(domain)
-    sources = [
-        _pick(open_sources(domain, arguments.scenario, player.options), arguments.scenario, arguments.pick)
-        for player in players
-    ]
-    out = arguments.out or _new_file(sources[0].name)
+    source = _pick(open_sources(domain, arguments.scenario, options), arguments.scenario, arguments.pick)
+    out = arguments.out or _new_file(source.name)
     if out.suffix.lower() not in WRITERS:
         raise InputError(f"{out}: the name must end in .html or .gif")
     check_output_file(out, [user_path(arguments.scenario), *(file for name in names for file in files_of(name))])
 
-    takes = [film(*each, arguments.seed) for each in zip(names, players, sources, strict=True)]
-    content = WRITERS[out.suffix.lower()](f"{sources[0].name}, seed {arguments.seed}", takes)
+    takes = [film(name, player, source, arguments.seed) for name, player in players.items()]
+    content = WRITERS[out.suffix.lower()](f"{source.name}, seed {arguments.seed}", takes)
     with writing(out):
         out.write_bytes(content)
     print_comparison({take.policy: [take.metrics] for take in takes})
@@ -46,7 +42,7 @@ def replay(arguments: Namespace) -> None:
 
 def film(name: str, player: Player, source: Source, seed: int) -> Take:
     domain, options, factory = player
-    simulator = domain.referee(source.draw(seed), options)
+    simulator = domain.referee(source.draw(seed), options, record=True)
     camera = Camera(viewer_of(domain)(simulator))
     metrics = play_out(domain, options, camera, factory(simulator, seed))
     return Take(name, metrics, camera.recording)

@@ -1,6 +1,7 @@
 // Time against distance along one thing's route, with all others that pass along it or beside it.
 
 const AXIS = { left: 78, right: 10, top: 8, bottom: 22 };
+const OWN = 3, SAME_TRACK = 1.4, BESIDE = 0.5; // the widths of lines
 
 class Diagram {
   constructor(episode) {
@@ -29,19 +30,20 @@ class Diagram {
     return frames.indexOf(Math.max(...frames));
   }
 
-  /** From when until when a thing is on the map or due somewhere. */
+  /** From when until when a thing is on the map. */
   period(thing) {
     const { times } = this.episode, journey = this.journey(thing);
     return journey.length ? [times[journey[0].frame], times[journey.at(-1).frame]] : [times[0], times.at(-1)];
   }
 
   /** The distances along the route at which it passes a place. A route that turns back passes some twice. */
-  passes({ x, y }) {
+  passes({ x, y, dx, dy }) {
     const { route } = this, gaps = route.map((place) => (place.x - x) ** 2 + (place.y - y) ** 2), found = [];
     gaps.forEach((gap, at) => {
       if (gap > this.episode.corridor ** 2 || gaps[at - 1] <= gap || gaps[at + 1] < gap) return;
       const place = route[at], ahead = (x - place.x) * place.dx + (y - place.y) * place.dy;
-      if (Math.abs(ahead) <= this.stride) found.push({ distance: place.distance + ahead, aside: Math.sqrt(Math.max(gap - ahead ** 2, 0)) });
+      const crosses = Math.abs(dx * place.dx + dy * place.dy) < 0.1 && gap > this.stride ** 2 / 4;
+      if (Math.abs(ahead) <= this.stride && !crosses) found.push({ distance: place.distance + ahead, aside: Math.sqrt(Math.max(gap - ahead ** 2, 0)) });
     });
     return found;
   }
@@ -59,7 +61,7 @@ class Diagram {
     this.length = this.route.at(-1)?.distance ?? 0;
     const name = this.layer.names[thing];
     this.caption.textContent = this.length
-      ? `Along the route of ${name} (bold). Thin lines run on other tracks; \u25c7 is when it is due.`
+      ? `Along the route of ${name} (outlined). Thin lines run on other tracks; \u25c7 is when it is due.`
       : `${name} never moves.`;
     if (!this.length) return;
     const known = new Map(), { times } = this.episode;
@@ -77,7 +79,7 @@ class Diagram {
   }
 
   addPieces(thing, journey, passes) {
-    const { times } = this.episode;
+    const { times } = this.episode, runs = [];
     for (let at = 1; at < journey.length; at++) {
       const { frame } = journey[at], before = journey[at - 1].frame;
       if (frame !== before + 1) continue;
@@ -87,9 +89,16 @@ class Diagram {
       for (const start of passes[at - 1]) {
         const end = passes[at].find(({ distance }) => Math.abs(distance - start.distance) <= 2.5 * this.stride);
         if (!end) continue;
-        const width = thing === this.thing ? 3.5 : end.aside < this.stride / 2 ? 1.5 : 0.5;
-        this.pieces.push({ thing, colour: state.colour, width, ends: [times[before], start.distance, times[frame], end.distance] });
+        const width = thing === this.thing ? OWN : end.aside < this.stride / 2 ? SAME_TRACK : BESIDE;
+        if (!(runs.at(-1)?.at(-1).ends[2] >= times[before])) runs.push([]);
+        runs.at(-1).push({ thing, colour: state.colour, width, ends: [times[before], start.distance, times[frame], end.distance] });
       }
+    }
+    // Those that only brush past, or cross without a halt, would be specks.
+    for (const run of runs) {
+      const reach = run.reduce((most, { ends }) => Math.max(most, Math.abs(ends[3] - run[0].ends[1])), 0);
+      const halts = run.some(({ width, ends }) => width !== BESIDE && ends[1] === ends[3]);
+      if (halts || thing === this.thing || reach > 2.5 * this.episode.corridor) for (const piece of run) this.pieces.push(piece);
     }
   }
 
@@ -114,7 +123,8 @@ class Diagram {
     if (!this.length) return;
     this.drawAxes(pen);
     pen.lineCap = "round";
-    for (const piece of this.pieces) {
+    const own = this.pieces.filter(({ width }) => width === OWN), others = this.pieces.filter(({ width }) => width !== OWN);
+    for (const piece of [...others, ...own.map(({ ends }) => ({ ends, colour: INK, width: OWN + 2.5 })), ...own]) {
       Object.assign(pen, { strokeStyle: piece.colour, lineWidth: piece.width });
       line(pen, ...this.onScreen(piece));
     }

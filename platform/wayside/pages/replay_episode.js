@@ -105,16 +105,19 @@ class Layer {
     for (const name of ["x", "y", "dx", "dy", "level", "pileX", "pileY"]) layout[name] = new Float64Array(this.count);
     const piles = new Map();
     for (let thing = 0; thing < this.count; thing++) {
-      const state = this.values[this.change(thing, frame)], { shape } = this.states[state];
+      const state = this.values[this.change(thing, frame)], { shape, gap } = this.states[state];
       const way = (layout.way[thing] = this.value("way", thing, frame));
       layout.counts[state]++;
       if (way < 0) continue;
       const along = shape === "bar" ? 1 : this.value("along", thing, frame), place = this.ways[way].at(along);
       layout.x[thing] = place.x, layout.y[thing] = place.y, layout.dx[thing] = place.dx, layout.dy[thing] = place.dy;
-      layout.level[thing] = this.value("level", thing, frame);
+      if (this.gauge) {
+        const full = this.value(this.gauge[1], thing, frame);
+        layout.level[thing] = full > 0 ? clamp(this.value(this.gauge[0], thing, frame) / full, 0, 1) : 0;
+      }
       if (shape !== "hidden") layout.drawn[state].push(thing);
       if (shape === "crate") {
-        const pile = 2 * way + along, rank = piles.get(pile) ?? 0, radius = 0.62 * Math.sqrt(rank);
+        const pile = 2 * way + along, rank = piles.get(pile) ?? 0, radius = Math.sqrt(gap * gap + 0.38 * rank);
         piles.set(pile, rank + 1);
         layout.pileX[thing] = radius * Math.cos(rank * 2.39996), layout.pileY[thing] = radius * Math.sin(rank * 2.39996);
       }

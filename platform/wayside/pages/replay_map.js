@@ -81,11 +81,14 @@ class MapView {
       if (pen.lineWidth >= 1) for (const way of stroke.ways) this.strokeWay(pen, episode.ways[way]);
     }
     if (selection) this.drawRoute(pen, episode.layers[selection.layer], selection.thing);
-    const taken = [], lift = 9 + Math.max(...episode.layers.map((layer) => this.pixels(layer.size))) / 2;
+    const taken = [], lift = 6 + Math.max(...episode.layers.map((layer) => this.pixels(layer.size))) / 2;
     for (const landmark of episode.landmarks) {
-      const x = this.screenX(landmark.x), y = this.screenY(landmark.y) - lift;
+      let x = this.screenX(landmark.x + landmark.right), y = this.screenY(landmark.y - landmark.up);
       if (!this.isVisible(x, y, 0)) continue;
       const half = pen.measureText(landmark.name).width / 2 + 6;
+      if (landmark.right) [x, y] = [x + half, y + 4];
+      else y -= lift;
+      x = clamp(x, half, this.size.width - half);
       if (taken.some((other) => Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < 24)) continue;
       taken.push({ x, y, half });
       label(pen, landmark.name, x, y, MUTED);
@@ -125,11 +128,11 @@ class MapView {
     for (const layer of this.episode.layers) {
       const place = this.placer(layer, time), size = this.pixels(layer.size);
       layer.layout(frame).drawn.forEach((things, index) => {
-        const { shape, colour } = layer.states[index];
-        Object.assign(pen, { fillStyle: colour, strokeStyle: colour, lineWidth: shape === "bar" ? size : Math.max(size / 10, 1) });
+        const { shape, colour, trouble } = layer.states[index];
+        Object.assign(pen, { fillStyle: colour, strokeStyle: colour, lineWidth: shape === "bar" ? size : Math.max(size / 10, trouble ? 2 : 1) });
         for (const thing of things) {
           const at = place(thing);
-          if (shape === "bar" || this.isVisible(at.x, at.y, size)) this[shape](pen, at, size, colour);
+          if (shape === "bar" || this.isVisible(at.x, at.y, size)) this[shape](pen, at, size, colour, layer.size.units);
         }
       });
     }
@@ -163,12 +166,10 @@ class MapView {
     pen.fill();
   }
 
-  barStart({ way, level }, size) {
-    return Math.max(0, 1 - Math.max(level, size / (way.length * this.view.scale)));
-  }
-
-  bar(pen, at, size) {
-    this.strokeWay(pen, at.way, this.barStart(at, size));
+  /** An empty bar keeps a stub, which shows only from near by. */
+  bar(pen, { way, level }, size, colour, stub) {
+    const length = clamp(level * way.length, stub, way.length);
+    if (length * this.view.scale >= 1.5) this.strokeWay(pen, way, 1 - length / way.length);
   }
 
   /** A ring round the selected thing, and a line to each that it depends on. */

@@ -28,7 +28,7 @@ BODY = Markup("""<header>
   <button id="play">Play</button>
   <select id="speed" aria-label="Speed"></select>
   <div id="timeline"><canvas></canvas><input id="scrub" type="range" step="any" aria-label="Time"></div>
-  <output id="clock"></output>
+  <span id="clock"></span>
 </footer>""")
 
 

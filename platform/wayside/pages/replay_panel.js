@@ -1,6 +1,6 @@
 // The words around a map: its heading, its legend, the selected thing, and the things in trouble.
 
-const LISTED = 12;
+const LISTED = 5;
 
 const swatch = (colour) => element("span", { className: "swatch", style: `background: ${colour}` });
 const tableRow = (...cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, ...[cell].flat())));
@@ -86,22 +86,23 @@ class Panel {
     ];
   }
 
+  /** A list for each kind of trouble, of those that have been in it the longest. */
   troubles(frame) {
-    const found = [];
+    const kinds = new Map();
     this.episode.layers.forEach((layer, index) =>
       layer.layout(frame).drawn.forEach((things, state) => {
-        if (!layer.states[state].trouble) return;
-        for (const thing of things) found.push({ index, thing, state: layer.states[state], duration: this.duration(layer, thing, frame) });
+        const { name, colour, trouble } = layer.states[state];
+        if (!trouble || !things.length) return;
+        if (!kinds.has(name)) kinds.set(name, { colour, found: [] });
+        for (const thing of things) kinds.get(name).found.push({ index, thing, duration: this.duration(layer, thing, frame) });
       }),
     );
-    if (!found.length) return [];
-    const rows = found
-      .sort((a, b) => b.duration - a.duration)
-      .slice(0, LISTED)
-      .map(({ index, thing, state, duration }) =>
-        tableRow([swatch(state.colour), this.link(index, thing)], state.name, duration ? this.episode.spanText(duration) : ""),
-      );
-    const title = `In trouble: ${found.length}${found.length > LISTED ? `, of which these ${LISTED} the longest` : ""}`;
-    return [element("h3", {}, title), element("table", { className: "troubles" }, ...rows)];
+    return [...kinds].flatMap(([name, { colour, found }]) => {
+      const rows = found
+        .sort((a, b) => b.duration - a.duration)
+        .slice(0, LISTED)
+        .map(({ index, thing, duration }) => tableRow(this.link(index, thing), duration ? this.episode.spanText(duration) : ""));
+      return [element("h3", {}, swatch(colour), `${name}: ${found.length}`), element("table", { className: "troubles" }, ...rows)];
+    });
   }
 }

@@ -22,7 +22,9 @@ class Stage {
     byId("zoom-in").onclick = () => this.zoom(1.6);
     byId("zoom-out").onclick = () => this.zoom(1 / 1.6);
     byId("find").onchange = ({ target }) => this.find(target.value);
-    document.body.onkeydown = ({ key }) => key === "Escape" && this.select(null);
+    document.body.onkeydown = ({ key }) => {
+      if (key === "Escape") this.select(null);
+    };
     this.setUpDiagrams();
   }
 
@@ -95,7 +97,7 @@ class Stage {
   wholeScale() {
     const { box } = this.sides[0].episode, { width, height } = this.sides[0].map.size;
     const least = Math.max(box.right - box.left, box.bottom - box.top) / 100 || 1;
-    return Math.min(Math.max(width - 70, 1) / (box.right - box.left || least), Math.max(height - 56, 1) / (box.bottom - box.top || least));
+    return Math.min(Math.max(width - 100, 1) / (box.right - box.left || least), Math.max(height - 70, 1) / (box.bottom - box.top || least));
   }
 
   fit() {

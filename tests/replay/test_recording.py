@@ -1,0 +1,115 @@
+import re
+
+import numpy as np
+import pytest
+
+from shared_data import DATA
+from wayside.evaluate import play_episode
+from wayside.pages import recording as recordings
+from wayside.pages.recording import Recording
+from wayside.pages.replay import film
+from wayside.player import load_player
+from wayside_envs.drawing import BLUE, Chart, Fact, Layer, Size, State
+from wayside_envs.errors import InputError
+from wayside_envs.registry import open_sources
+
+COLOGNE = DATA / "resco" / "cologne1"
+
+
+def watched(player, log):
+    def factory(simulator, seed):
+        policy = player.factory(simulator, seed)
+
+        def act(rows):
+            actions = policy(rows)
+            log.append([column.tobytes() for column in (*rows[:-1], np.asarray(actions))])
+            return actions
+
+        return act
+
+    return player._replace(factory=factory)
+
+
+def check_same_episode(policy, scenario):
+    player, scored, filmed = load_player(policy), [], []
+    source = open_sources(player.domain, scenario)[0]
+    metrics = play_episode(*watched(player, scored), source.draw(3), 3)
+    assert film(policy, watched(player, filmed), source, 3).metrics == pytest.approx(metrics, 0, 0, nan_ok=True)
+    assert scored
+    assert filmed == scored
+
+
+@pytest.mark.parametrize(
+    ("policy", "scenario"),
+    [
+        ("rail/random", "rail/small"),
+        ("rail/planner", "rail/small"),
+        ("rail/pretrained", "rail/small"),
+        ("cargo/random", "cargo/supply-hard"),
+        ("cargo/congestion-aware", "cargo/task_3_multimodal"),
+        ("signals/random", "signals/hard"),
+        ("signals/fixed-time", "signals/medium"),
+        ("logiflow/random", "logiflow/hard"),
+        ("logiflow/pull", "logiflow/easy"),
+    ],
+)
+def test_the_policy_sees_and_does_just_what_it_does_in_evaluate(policy, scenario):
+    check_same_episode(policy, scenario)
+
+
+@pytest.mark.skipif(not COLOGNE.is_dir(), reason="set WAYSIDE_DATA to a folder with resco/")
+def test_so_it_does_in_sumo(tmp_path):
+    files = f'<net-file value="{COLOGNE}/cologne1.net.xml"/><route-files value="{COLOGNE}/cologne1.rou.xml"/>'
+    path = tmp_path / "short.sumocfg"
+    path.write_text(f'<configuration>{files}<begin value="25200"/><end value="25500"/></configuration>')
+    check_same_episode("signals/max-pressure", path)
+
+
+def test_no_frame_is_left_out(take):
+    gaps = np.diff(take.recording.times)
+    assert gaps[0] > 0
+    assert gaps[:-1] == pytest.approx(gaps[0])
+
+
+def test_every_index_is_in_range_and_every_sentence_is_complete(take):
+    chart, used = take.recording.chart, set()
+    for frame in take.recording:
+        for layer, columns in zip(chart.layers, frame, strict=True):
+            assert columns["way"].max() < len(chart.ways)
+            assert 0 <= columns["along"].min() <= columns["along"].max() <= 1
+            for key, fact in layer.facts.items():
+                assert columns[key].max() < {"word": len(fact.words), "peer": len(layer.names)}.get(fact.kind, 2**30)
+            for index in np.unique(columns["state"]).astype(int):
+                state, things = layer.states[index], columns["state"] == index
+                used.add(state.name)
+                assert state.shape == "hidden" or columns["way"][things].min() >= 0
+                for key in re.findall(r"\{(\w+)\}", state.why):
+                    assert columns[key][things].min() >= 0, (state, key)
+    assert len(used) >= 6
+
+
+def toy(count):
+    layer = Layer([*map(str, range(count))], [State("On", BLUE, "disc")], Size(1, 1), {"fact": Fact("", decimals=1)})
+    return Recording(Chart([[(0, 0)]], [], [layer], "step"))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_recording_gives_back_what_went_in(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.choice([0, 0.1, 7.5, 1e8, -3, np.inf, np.nan], (rng.integers(1, 30), rng.integers(1, 9)))
+    recording = toy(values.shape[1])
+    for time, row in enumerate(values):
+        recording.add(time, [{"state": 0, "way": 0, "fact": row}])
+    kept = np.array([columns["fact"] for (columns,) in recording])
+    is_shown = np.isfinite(values) & (values >= 0)
+    assert ((kept >= 0) == is_shown).all()
+    assert kept[is_shown] == pytest.approx(values[is_shown])
+
+
+def test_only_changes_count_towards_the_limit(monkeypatch):
+    monkeypatch.setattr(recordings, "MOST_CHANGES", 45)
+    recording = toy(10)
+    for time in range(20):
+        recording.add(time, [{"state": 0, "way": 0, "fact": 1}])
+    with pytest.raises(InputError, match="too large to replay: it has over 45 changes"):
+        recording.add(20, [{"state": 0, "way": 0, "fact": 2}])
