@@ -123,7 +123,7 @@ def _generate_columns(model: Model, best: Bound) -> Bound:
     limits = np.flatnonzero(best.prices)
     for _ in range(MOST_PROGRAMS):
         count, size = len(model.costs), len(model.costs) + len(limits)
-        pivots = (MOST_EFFORT - model.effort) // size
+        pivots = min((MOST_EFFORT - model.effort) // size, 100 * size)
         if pivots < len(limits) or len(limits) * model.scenario.network.steps > MOST_SUMS:
             break
         costs, usage, choice = _program(model, limits)
