@@ -1,6 +1,7 @@
 # From the repository's root:
 #   docker build --file docker/Dockerfile --tag wayside:0.1.0 .
-FROM python:3.11-slim-bookworm
+#   docker build --file docker/Dockerfile --target serve --tag wayside-serve:0.1.0 .
+FROM python:3.11-slim-bookworm AS node
 
 # KubeRay probes a node's health with wget.
 # hadolint ignore=DL3008
@@ -26,3 +27,16 @@ ENV NUMBA_CACHE_DIR=/home/wayside/.cache/numba \
 USER 1000:1000
 WORKDIR /home/wayside
 CMD ["wayside", "--help"]
+
+# It listens on all of the container's addresses, and so starts only if WAYSIDE_TOKEN is set.
+FROM node AS serve
+USER 0:0
+RUN --mount=type=bind,target=/source,rw pip install --no-cache-dir "/source[serve]"
+USER 1000:1000
+EXPOSE 8000
+HEALTHCHECK --start-period=120s CMD ["wget", "--quiet", "--output-document=-", "http://127.0.0.1:8000/health"]
+ENTRYPOINT ["wayside", "serve", "--host", "0.0.0.0"]
+CMD ["logiflow"]
+
+# The last stage is what a build without --target gives.
+FROM node

@@ -86,7 +86,7 @@ class Dialect:
 
     def __init__(self, domain: Domain, options: Settings, simulator: Simulator) -> None:
         """The simulator has just been reset."""
-        self.spec, self.options, self.simulator = domain.spec(options), options, simulator
+        self.spec, self.simulator = domain.spec(options), simulator
         self.asks = False
         """Whether the simulator has to wait for the client."""
         self._earned = 0.0
@@ -202,7 +202,6 @@ class Game:
     def __init__(
         self, domain: Domain, options: Settings, scenario: Any, advisor: Baseline | None = None, seed: int = 0
     ) -> None:
-        self._domain, self._options, self._scenario = domain, options, scenario
         self.simulator = domain.referee(scenario, options)
         self._advisor = advisor(self.simulator, seed) if advisor else None
         self.steps, self.total_reward = 0, 0.0
@@ -235,13 +234,11 @@ class Game:
         return self.dialect.word(self._advised)
 
     def grade(self) -> dict[str, Any]:
-        """Passes any turns that are left. The metrics are those that `wayside evaluate` gives."""
+        """Passes any turns that are left."""
         self._advisor = None
         while not self.done:
             self.step(None)
-        appraisal = self._domain.appraise(self._scenario, self._options, self.metrics)
-        metrics = self.metrics | {name: float(value) for name, value in appraisal.items()}
-        return {"score": metrics["score"], **self.dialect.verdict(metrics), "metrics": metrics}
+        return {"score": self.metrics["score"], **self.dialect.verdict(self.metrics), "metrics": self.metrics}
 
     def _run(self, rows: Rows) -> None:
         while True:

@@ -19,6 +19,10 @@ PLAYS = [
     ("rail/small", "rail/greedy"),
     ("logiflow/hard", "logiflow/resilient"),
     ("logiflow/easy", "logiflow/random"),
+    ("signals/medium", "signals/random"),
+    ("signals/hard", "signals/max-pressure"),
+    ("cargo/task_3_multimodal", "cargo/random"),
+    ("cargo/supply-easy", "cargo/congestion-aware"),
 ]
 
 
@@ -30,7 +34,7 @@ def check_round_trip(domain, options, advisor, source):
         assert game.dialect.parse(f"My move is {json.dumps(said[-1])}.") == action
         game.step(action)
     grade = replay(Game(domain, options, source.draw(3)), json.loads(json.dumps(said)))
-    [row] = evaluate(domain, options, advisor, [source], [3])
+    [row] = evaluate(domain, options, advisor, [source], [3], appraise=False)
     assert (grade["score"], grade["complete"], grade["refused"]) == (row["score"], True, 0)
     assert game.grade()["score"] == row["score"]
     return game

@@ -43,7 +43,7 @@ def test_the_openenv_client_plays_the_published_round_robin(serve):
         assert [client.state()[key] for key in ("episode_id", "step_count")] == ["first", 70]
 
 
-@pytest.mark.parametrize("scenario", ["rail/small", "logiflow/hard"])
+@pytest.mark.parametrize("scenario", ["rail/small", "logiflow/hard", "signals/hard", "cargo/supply-hard"])
 def test_replies_fit_the_schemas(serve, scenario):
     url = serve(scenario)
     schemas, reply = requests.get(f"{url}/schema").json(), requests.post(f"{url}/reset").json()

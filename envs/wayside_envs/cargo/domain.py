@@ -28,6 +28,7 @@ class Cargo(Domain):
         "congestion-aware": congestion_aware,
     }
     viewer = "wayside_envs.cargo.render:CargoViewer"
+    dialect = "wayside_envs.cargo.dialect:CargoDialect"
     penalties = PENALTIES
     objectives = OBJECTIVES
     bench_agents = (500, 10_000)

@@ -32,6 +32,7 @@ class Signals(Domain):
         "max-pressure": max_pressure,
     }
     viewer = "wayside_envs.signals.render:SignalViewer"
+    dialect = "wayside_envs.signals.dialect:SignalDialect"
     penalties = PENALTIES
     bench_agents = (16, 100)
 

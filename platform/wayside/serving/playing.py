@@ -69,7 +69,7 @@ def add_playing(app: FastAPI, episodes: Episodes) -> None:
         if body.task is None and body.seed is None:
             episode = find(request, body)
             if trajectory is None and episode.game.done:
-                return answer(await run(graders, replay, episode.game, []))
+                return answer(replay(episode.game, []))
             task, seed = episode.task, episode.seed
         elif body.handle is None:
             task, seed = episodes.tasks.find(body.task), body.seed or 0

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
-from wayside.document import Document
-from wayside.player import _options
+from wayside.player import read_options
 from wayside_envs.contract import Domain, Settings, Source
 from wayside_envs.errors import InputError
 from wayside_envs.registry import domain_names, load_domain, open_sources, suggest
@@ -53,4 +52,4 @@ def open_tasks(scenarios: Sequence[str], domain_name: str | None, assignments: S
             f"{scenarios[0]}: is no domain or built-in scenario; for a file, add --domain (one of {known})"
         )
     domain = load_domain(domain_name)
-    return Tasks(domain, _options(domain, Document("command line"), assignments), scenarios)
+    return Tasks(domain, read_options(domain, assignments), scenarios)

@@ -1,0 +1,262 @@
+"""Cargo in the words of the intermodal freight environment: one step routes one cargo."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from wayside_envs.cargo.dispatch import Quote, dispatch, offers
+from wayside_envs.cargo.metrics import GRADE, OBJECTIVES
+from wayside_envs.cargo.scenario import MODES, NONE, Scenario
+from wayside_envs.cargo.scene import ACTIONS, DELIVERED, KEEP, ORDERED, UNDER_WAY
+from wayside_envs.cargo.simulator import CargoSimulator
+from wayside_envs.contract import CHOOSING, Domain, Rows, Settings, Simulator
+from wayside_envs.dialect import Dialect, Message
+from wayside_envs.errors import InputError
+
+PASS_MARK = 0.5
+MOST_SERVICES = 100
+"""A language model is given the services of a network up to this size. Of a larger one it is given the offers."""
+
+
+class Action(Message):
+    task_type: str | None = Field(default=None, max_length=255)
+    """If given, it has to be the episode's."""
+    cargo_id: int = Field(ge=0, le=10**9)
+    """One of `waiting_cargos`."""
+    path: list[int] | None = Field(default=None, max_length=100)
+    """The nodes from the cargo's position to its destination. It takes the first departures with room."""
+    modes: list[str] | None = Field(default=None, max_length=100)
+    """One for each edge of the path: truck, rail, ship or air. If left out, the best."""
+    offer: int | None = Field(default=None, ge=0, lt=len(ACTIONS))
+    """In place of a path: take this offer, and be asked again on the way. 0 keeps the booking, or waits a shift."""
+
+
+class Service(TypedDict):
+    """Cost and carbon are for one tonne."""
+
+    source: int
+    target: int
+    mode: str
+    hours: float
+    cost: float
+    carbon: float
+
+
+class Offer(TypedDict):
+    """Cost and carbon are for the whole cargo. A path may end short of the destination, where sight ends."""
+
+    offer: int
+    path: list[int]
+    modes: list[str]
+    arrival_hours: float
+    cost: float
+    carbon: float
+
+
+class NextCargo(TypedDict):
+    cargo_id: int
+    position: int
+    destination: int
+    alternative: int | None
+    tonnes: float
+    deadline: float
+    offers: list[Offer]
+
+
+class Observation(TypedDict):
+    """Times are hours from the start. A cargo appears once it is released."""
+
+    task_type: str
+    hours: float
+    weights: dict[str, float]
+    radius: int | None
+    current_positions: dict[str, int]
+    origins: dict[str, int]
+    destinations: dict[str, int]
+    deadlines: dict[str, float]
+    active_cargos: list[int]
+    completed_cargos: list[int]
+    waiting_cargos: list[int]
+    next_cargo: NextCargo | None
+    available_nodes: list[int]
+    available_edges: list[list[int]]
+    services: list[Service]
+
+
+class CargoDialect(Dialect):
+    """A cargo earns its efficiency over the number of cargos: paid when first booked, and corrected at its end."""
+
+    action, observation = Action, Observation
+    rules = (
+        "You route freight so that the weighted sum of hours, cost and carbon is least and nothing is late. "
+        'Reply with JSON only, either a whole path and a mode for each edge, {"cargo_id": NUMBER, "path": [NODE, ...], '
+        '"modes": ["MODE", ...]}, or one of the offers, if any are listed: {"cargo_id": NUMBER, "offer": NUMBER}'
+    )
+    simulator: CargoSimulator
+
+    def __init__(self, domain: Domain, options: Settings, simulator: Simulator) -> None:
+        super().__init__(domain, options, simulator)
+        self._scenario: Scenario = self.simulator.scenarios[0]
+        self._credits: dict[int, float] = {}
+        self._unpaid = 0.0
+
+    def see(self, rows: Rows) -> None:
+        super().see(rows)
+        cargo = self.simulator.scenes[0].cargo
+        self._waiting = {int(rows.agent[row]): row for row in self.choosing}
+        for index in rows.agent[rows.status != CHOOSING].tolist():
+            self._credit(index, cargo["total"][index] if cargo["state"][index] == DELIVERED else np.inf)
+
+    def observe(self) -> Observation:
+        scene, scenario, hours = self.simulator.scenes[0], self._scenario, self._scenario.network.step_hours
+        state = scene.cargo["state"]
+        known = (state != ORDERED).nonzero()[0]
+        keys = [*map(str, known.tolist())]
+
+        def by_cargo(values: np.ndarray) -> dict[str, Any]:
+            return dict(zip(keys, values[known].tolist(), strict=True))
+
+        edges, services = self._network
+        return Observation(
+            task_type=scenario.name.removeprefix("cargo/"),
+            hours=int(scene.control["step"][0]) * hours,
+            weights=scenario.weights._asdict(),
+            radius=scenario.radius,
+            current_positions=by_cargo(scene.cargo["terminal"]),
+            origins=by_cargo(scenario.shipments["origin"]),
+            destinations=by_cargo(scenario.shipments["destination"]),
+            deadlines=by_cargo(scenario.shipments["deadline"] * hours),
+            active_cargos=(state == UNDER_WAY).nonzero()[0].tolist(),
+            completed_cargos=(state == DELIVERED).nonzero()[0].tolist(),
+            waiting_cargos=[*self._waiting],
+            next_cargo=self._next_cargo(next(iter(self._waiting))) if self._waiting else None,
+            available_nodes=[*range(len(scenario.network.terminals))],
+            available_edges=edges,
+            services=services,
+        )
+
+    def hear(self, action: Action | None) -> None:
+        cargo = action.cargo_id if action else next(iter(self._waiting))
+        if action and (quote := self._book(action)) and cargo not in self._credits:
+            self._credit(cargo, quote.objective)
+        del self._waiting[cargo]
+        self.asks = bool(self._waiting)
+
+    def word(self, actions: np.ndarray) -> Action:
+        cargo, row = next(iter(self._waiting.items()))
+        if (offer := int(actions[row])) == KEEP:
+            return Action(cargo_id=cargo, offer=KEEP)
+        quote = offers(self.simulator, 0, cargo)[offer]
+        return Action(cargo_id=cargo, path=[*quote.path], modes=[*quote.modes], offer=offer)
+
+    def reward(self) -> float:
+        earned, self._unpaid = self._unpaid, 0.0
+        return round(earned, 9) + 0.0
+
+    def state(self) -> dict[str, Any]:
+        scene, network = self.simulator.scenes[0], self._scenario.network
+        disrupted = (scene.yards["disrupted_until"] > scene.control["step"][0]).nonzero()[0].tolist()
+        return {**self.observe(), "node_names": network.names, "disrupted_nodes": disrupted}
+
+    def verdict(self, metrics: dict[str, float]) -> dict[str, Any]:
+        names = [*(f"{name}_efficiency" for name in OBJECTIVES), *GRADE]
+        components = {name: metrics[name] for name in names if name in metrics}
+        return {"components": components, "passed": metrics["score"] >= PASS_MARK}
+
+    def http_fields(self, observation: Observation, first: bool) -> dict[str, Any]:
+        return {"state": observation, "action_space": _action_schema()} if first else {"state": observation}
+
+    @classmethod
+    def describe(cls, observation: Observation) -> str:
+        cargo, services = observation["next_cargo"], observation["services"]
+        assert cargo
+        alternative = "" if cargo["alternative"] is None else f" (or, at a penalty, node {cargo['alternative']})"
+        lines = [f"Weights: {', '.join(f'{name} {weight:g}' for name, weight in observation['weights'].items())}."]
+        if len(services) <= MOST_SERVICES and observation["radius"] is None:
+            lines.append("Services (edge, mode, hours, and cost and carbon a tonne):")
+            lines += ["{source}>{target} {mode} {hours:g} {cost:.0f} {carbon:.0f}".format(**each) for each in services]
+        else:
+            lines.append("Offers (0 keeps the booking, or waits if there is none):")
+            lines += [
+                "{offer}: path {path} by {by}, arrives at hour {arrival_hours:g}, cost {cost:.0f}, "
+                "carbon {carbon:.0f}".format(by=", ".join(each["modes"]), **each)
+                for each in cargo["offers"]
+            ]
+        lines.append(
+            f"It is hour {observation['hours']:g}. Route cargo {cargo['cargo_id']}, {cargo['tonnes']:.0f} tonnes, from "
+            f"node {cargo['position']} to node {cargo['destination']}{alternative} by hour {cargo['deadline']:g}."
+        )
+        return "\n".join(lines)
+
+    def _book(self, action: Action) -> Quote | None:
+        cargo, task = action.cargo_id, self._scenario.name.removeprefix("cargo/")
+        if action.task_type is not None and action.task_type.removeprefix("cargo/") != task:
+            raise InputError(f"task_type: the episode is of {task!r}, not {action.task_type!r:.60}")
+        if cargo not in self._waiting:
+            raise InputError(f"cargo_id: cargo {cargo} is not waiting for a route; waiting: {[*self._waiting]}")
+        if action.offer is None:
+            if action.path is None:
+                raise InputError("path: is missing, and so is offer")
+            return dispatch(self.simulator, 0, cargo, action.path, action.modes)
+        quote = offers(self.simulator, 0, cargo).get(action.offer)
+        if quote is None and action.offer != KEEP:
+            raise InputError(f"offer: cargo {cargo} has no offer {action.offer}")
+        path, modes = ([*quote.path], [*quote.modes]) if quote else (None, None)
+        if action.path not in (None, path) or action.modes not in (None, modes):
+            raise InputError(f"offer: the path or the modes are not those of offer {action.offer}")
+        self.chosen[self._waiting[cargo]] = action.offer
+        return quote
+
+    def _credit(self, cargo: int, objective: float) -> None:
+        scene, order = self.simulator.scenes[0], self._scenario.shipments[cargo]
+        ideal = scene.cargo["size"][cargo] * scene.ideals[order["origin"], order["destination"], 0]
+        credit = (float(ideal / objective) if objective > ideal else 1.0) / len(scene.cargo)
+        self._unpaid += credit - self._credits.get(cargo, 0.0)
+        self._credits[cargo] = credit
+
+    def _next_cargo(self, cargo: int) -> NextCargo:
+        state = self.simulator.scenes[0].cargo[cargo]
+        return NextCargo(
+            cargo_id=cargo,
+            position=int(state["terminal"]),
+            destination=int(state["destination"]),
+            alternative=None if state["alternative"] == NONE else int(state["alternative"]),
+            tonnes=float(state["size"]),
+            deadline=int(state["deadline"]) * self._scenario.network.step_hours,
+            offers=[
+                Offer(
+                    offer=number,
+                    path=[*quote.path],
+                    modes=[*quote.modes],
+                    arrival_hours=quote.arrival_hours,
+                    cost=round(quote.cost, 2),
+                    carbon=round(quote.carbon, 2),
+                )
+                for number, quote in offers(self.simulator, 0, cargo).items()
+            ],
+        )
+
+    @functools.cached_property
+    def _network(self) -> tuple[list[list[int]], list[Service]]:
+        network = self._scenario.network
+        columns = network.services[["origin", "destination", "mode", "duration", "cost", "carbon"]].tolist()
+        services = [
+            Service(
+                source=source,
+                target=target,
+                mode=MODES[mode],
+                hours=steps * network.step_hours,
+                cost=round(cost, 2),
+                carbon=round(carbon, 2),
+            )
+            for source, target, mode, steps, cost, carbon in sorted(set(columns))
+        ]
+        return [[*edge] for edge in sorted({column[:2] for column in columns})], services
+
+
+@functools.cache
+def _action_schema() -> dict[str, Any]:
+    return Action.model_json_schema()
