@@ -26,7 +26,7 @@ def printed(capsys):
 
 
 def read_csv(name):
-    with Path(name).open(newline="", encoding="utf-8") as file:
+    with Path(name).open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 
@@ -103,7 +103,7 @@ def test_checkpoints_are_played_oldest_first():
 
 
 def test_names_stay_text_and_stay_apart(capsys):
-    names = ['=1+1,"x"', "@a", " -2", "zürich"]
+    names = ['=1+1,"x"', "@a;=b", " -2", "zürich"]
     for folder, travellers in {"one": 1, "two": 2}.items():
         Path(folder).mkdir()
         for name in names:
@@ -112,7 +112,7 @@ def test_names_stay_text_and_stay_apart(capsys):
     found("+[red]net", "one", "two", "--episodes", "1", "--episodes-csv", "episodes.csv")
     lines = read_csv("episodes.csv")
     assert {line["policy"] for line in lines} == {"'+[red]net"}
-    texts = ["' -2", '\'=1+1,"x"', "'@a", "zürich"]
+    texts = ["' -2", '\'=1+1,"x"', "'@a;'=b", "zürich"]
     assert [line["scenario"] for line in lines] == texts + [f"{text} (2)" for text in texts]
     assert lines[0]["score"] == "-4.0"
     assert {"+[red]net", "With one episode of each scenario, the intervals are over scenarios."} <= {*printed(capsys)}

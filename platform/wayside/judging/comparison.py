@@ -13,6 +13,7 @@ from wayside.evaluate import cell, metric_means
 from wayside.judging.matches import Results
 from wayside.judging.statistics import Bootstrap
 from wayside.terminal import print_split_table, print_table, printable
+from wayside_envs.spreadsheet import inert
 
 ALL_PAIRS_UP_TO = 5
 """With more policies, the terminal shows each against the first only."""
@@ -110,14 +111,14 @@ def as_csv(lines: Sequence[Mapping[str, Any]]) -> bytes:
     names = [*dict.fromkeys(name for line in lines for name in line)]
     text = io.StringIO()
     rows = [names, *([line.get(name) for name in names] for line in lines)]
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([*map(_field, row)] for row in rows)
-    return text.getvalue().encode()
+    csv.writer(text).writerows([*map(_field, row)] for row in rows)
+    # A spreadsheet needs the byte order mark to read more than ASCII, and many scripts trip over it.
+    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
 
 
 def _field(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
     if isinstance(value, str):
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+        return inert(value)
     return None if value is None or math.isnan(value) else value
 
 

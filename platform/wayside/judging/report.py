@@ -22,6 +22,7 @@ from wayside_envs.paths import user_path
 
 REPORT_FILE = "report.html"
 POLICY_LABEL = "this policy"
+MOST_AGENTS = 1000
 
 
 def write_report(arguments: Namespace) -> None:
@@ -41,8 +42,7 @@ def write_report(arguments: Namespace) -> None:
         print(printable(f"The report has only the learning curves. {cause}"), file=sys.stderr)
         parts = [sections.learning(history), sections.section("The policy was not played", cause)]
     else:
-        domain = player.domain
-        sources = open_scenarios(player, arguments.on or [f"{domain.name}/{name}" for name in domain.scenarios])
+        sources = open_scenarios(player, arguments.on) if arguments.on else _quick_scenarios(player)
         seeds = range(arguments.seed, arguments.seed + arguments.episodes)
         verdict, *details = _judge(player, sources, seeds, arguments.workers)
         parts = [verdict, sections.learning(history), *details]
@@ -51,6 +51,15 @@ def write_report(arguments: Namespace) -> None:
     with writing(out):
         out.write_bytes(content)
     print(printable(f"The report is in {out}"))
+
+
+def _quick_scenarios(player: Player) -> dict[str, Source]:
+    """The built-in ones without the very large."""
+    sources = open_scenarios(player, [f"{player.domain.name}/{name}" for name in player.domain.scenarios])
+    if not sources:
+        raise InputError(f"the domain {player.domain.name} has no built-in scenarios; name some with --on")
+    most = max(MOST_AGENTS, min(source.max_agents for source in sources.values()))
+    return {name: source for name, source in sources.items() if source.max_agents <= most}
 
 
 def _judge(player: Player, sources: Mapping[str, Source], seeds: Sequence[int], workers: int | None) -> list[Markup]:
