@@ -10,6 +10,8 @@ from wayside_envs.cargo.scenario import NONE
 from wayside_envs.cargo.scene import ROUND, UNLIMITED, Scene
 from wayside_envs.compiled import Record, inline, kernel
 
+KNOCK_ON = 0.8
+"""The share of a freed trip's dearest space that counts. Summing all of its spaces would grow without bound."""
 FIRST_COME = 0.5
 """The chance that a freed place would go to the first who wishes for it, although a later one gains more."""
 
@@ -72,14 +74,15 @@ def _uses(trip: Record, number: int) -> bool:
 def share_out_blame(scene: Scene) -> None:
     control, taken, choice = scene.control[0], 0.0, 0
     for number in range(control.wished - 1, -1, -1):
-        trip, total = scene.wishes[number], scene.wishes[number].cost
+        trip, dearest = scene.wishes[number], 0.0
         for leg in range(trip.count):
-            total += scene.spaces[trip.spaces[leg]].price + scene.spaces[trip.gates[leg]].price
+            for used in (trip.spaces[leg], trip.gates[leg]):
+                dearest = max(dearest, scene.spaces[used].price * (used != trip.denied))
+        total = trip.cost + KNOCK_ON * dearest
         if trip.denied == NONE:
             taken, choice = total, number
             continue
-        space = scene.spaces[trip.denied]
-        gain = taken - total + space.price
+        space, gain = scene.spaces[trip.denied], taken - total
         if gain > space.price:
             space.price, space.priced_by = gain, choice
         elif gain > 0 and space.priced_by != choice:

@@ -28,7 +28,7 @@ def stay_after(scene: Scene, trip: Record, leg: int) -> tuple[int, int, int]:
 def last_full_step(scene: Scene, terminal: int, since: int, until: int, size: float) -> int:
     """At which the terminal cannot store so much more, or NONE."""
     most = scene.yards[terminal].storage + SPARE - size
-    if most < np.inf:
+    if scene.yards[terminal].peak > most:
         for step in range(until - 1, since - 1, -1):
             if scene.stock[terminal, step] > most:
                 return step
@@ -58,9 +58,13 @@ def reserve(scene: Scene, trip: Record, size: float) -> None:
 
 @inline
 def _store(scene: Scene, terminal: int, since: int, until: int, size: float) -> None:
-    if scene.yards[terminal].storage < np.inf:
+    yard = scene.yards[terminal]
+    if yard.storage < np.inf:
+        stock, peak = scene.stock[terminal], yard.peak
         for step in range(np.uint64(since), np.uint64(until)):
-            scene.stock[terminal, step] += size
+            stock[step] += size
+            peak = max(peak, stock[step])
+        yard.peak = peak
 
 
 @kernel

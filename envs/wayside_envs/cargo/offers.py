@@ -66,15 +66,17 @@ def _next_departure(scene: Scene, link: Record, step: int, size: float) -> tuple
 
 
 @inline
-def _walk(scene: Scene, cargo: Record, route: Record, start: int, trip: Record) -> int:
-    """Take each leg's first departure with room. Gives 0, NONE if there is none, or a later start to try."""
+def _walk(scene: Scene, cargo: Record, route: Record, start: int, cutoff: float, trip: Record) -> int:
+    """Take each leg's first departure with room. Gives 0, a later start to try, or NONE if it is no use."""
     rules, arrival, ready, count, end = scene.rules[0], 0, start, 0, cargo.terminal
+    put_off = start
     while count < route.count:
         link = scene.links[route.links[count]]
         if scene.hops[cargo.terminal, link.destination] > rules.radius:
             break
         step, space, gate = _next_departure(scene, link, ready, cargo.size)
-        if step >= rules.steps:
+        put_off += step - ready
+        if step >= rules.steps or least_cost(rules, cargo, route, put_off) > cutoff:
             return NONE
         full = last_full_step(scene, end, arrival, step, cargo.size) if count else NONE
         if full != NONE:
@@ -118,9 +120,9 @@ def _appraise(scene: Scene, cargo: Record, trip: Record) -> None:
 
 
 @inline
-def _follow(scene: Scene, cargo: Record, route: Record, start: int, trip: Record) -> bool:
+def _follow(scene: Scene, cargo: Record, route: Record, start: int, cutoff: float, trip: Record) -> bool:
     for _ in range(STORAGE_TRIES):
-        start = _walk(scene, cargo, route, start, trip)
+        start = _walk(scene, cargo, route, start, cutoff, trip)
         if start <= 0:
             break
     if start == 0:
@@ -131,14 +133,14 @@ def _follow(scene: Scene, cargo: Record, route: Record, start: int, trip: Record
 @kernel
 def follow(scene: Scene, cargo: Record, route: Record, start: int, trip: Record) -> bool:
     """Fill `trip` with the route's earliest itinerary from `start` on, if it has one."""
-    return _follow(scene, cargo, route, start, trip)
+    return _follow(scene, cargo, route, start, np.inf, trip)
 
 
 @inline
 def is_same(one: Record, other: Record) -> bool:
     if one.count != other.count:
         return False
-    for leg in range(one.count):  # noqa: SIM110
+    for leg in range(one.count):
         if one.services[leg] != other.services[leg] or one.steps[leg] != other.steps[leg]:
             return False
     return True
@@ -146,7 +148,8 @@ def is_same(one: Record, other: Record) -> bool:
 
 @inline
 def least_cost(rules: Record, cargo: Record, route: Record, start: int) -> float:
-    return route.bound + rules.time_weight * (start - cargo.release) + rules.diverted * cargo.priority * route.diverts
+    diversion = rules.diverted * cargo.priority * route.diverts
+    return route.cost + diversion + time_cost(rules, cargo, start + route.least_steps)
 
 
 @kernel
@@ -160,7 +163,7 @@ def _gather(scene: Scene, cargo: Record, start: int, first: int, most: int) -> t
         route, trip = scene.routes[cargo.target, cargo.terminal, number], scene.trips[first + count]
         if route.count == 0:
             break
-        if least_cost(rules, cargo, route, start) > cutoff or not _follow(scene, cargo, route, start, trip):
+        if least_cost(rules, cargo, route, start) > cutoff or not _follow(scene, cargo, route, start, cutoff, trip):
             continue
         is_new, trip.route = True, number
         if not trip.delivers:

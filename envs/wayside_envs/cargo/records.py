@@ -100,7 +100,7 @@ class Terms(Settings):
     shift_hours: Positive = 8.0
     horizon_hours: Positive | None = None
     """The length of an episode. By default it ends two weeks after the last release or deadline."""
-    weights: WeightSettings = WeightSettings(time=0.5, cost=0.3, carbon=0.2)
+    weights: WeightSettings = WeightSettings(**arrays.USUAL_WEIGHTS._asdict())
     late: Amount = 2.0
     """The penalty for each tonne and hour."""
     undelivered: Amount | None = None

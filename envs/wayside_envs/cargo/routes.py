@@ -57,7 +57,7 @@ def find_routes(
             _search(arcs, inbound, labels, heap, ends[target], search, first, count, time_weight)
             first += count
         for terminal in range(terminals):
-            _fill_pool(arcs, labels, terminal, routes[target, terminal], ends[target, 1], transfers, time_weight)
+            _fill_pool(arcs, labels, terminal, routes[target, terminal], ends[target, 1], transfers)
     return routes
 
 
@@ -112,7 +112,6 @@ def _fill_pool(
     pool: np.ndarray,
     alternative: int,
     transfers: np.ndarray,
-    time_weight: float,
 ) -> None:
     filled = 0
     for position in range(POOL):
@@ -132,6 +131,6 @@ def _fill_pool(
                 route.count += 1
             label = labels[label.onward]
         route.cost, route.steps = cost - transfers[label.terminal, 0], steps - transfers[label.terminal, 1]
-        route.bound = route.cost + time_weight * (least_steps - transfers[label.terminal, 1])
+        route.least_steps = least_steps - transfers[label.terminal, 1]
         route.diverts = label.terminal == alternative
         filled += 1

@@ -107,6 +107,9 @@ class Weights(NamedTuple):
     carbon: float
 
 
+USUAL_WEIGHTS = Weights(0.5, 0.3, 0.2)
+
+
 class Penalties(NamedTuple):
     late: float
     undelivered: float

@@ -37,8 +37,9 @@ CONTROL = _record(
     b1="over",
 )
 YARD = _record(
-    # `gates` is the space of its first shift's handling. A warning means that trouble upstream may spread to it.
-    f8="storage transfer_cost transfer risk",
+    # `gates` is the space of its first shift's handling. Its stock is never above `peak`.
+    # A warning means that trouble upstream may spread to it.
+    f8="storage transfer_cost transfer risk peak",
     i4="transfer_steps gates disrupted_until warned_until overloaded_at",
 )
 RUN = _record(f8="cost carbon weighted", i4="origin destination duration link")
@@ -47,8 +48,8 @@ LINK = _record(i4="origin destination mode row service closed_until")
 """Services that routes treat as one. `row` indexes `next_space`. It is NONE if `service` runs on demand unlimited."""
 SPACE = _record(f8="planned capacity load claimed bids squared_bids", f4="price", i4="step service priced_by")
 """A departure, or a terminal's handling in one shift. Announced orders claim tonnes of it, each with a bid."""
-ROUTE = _record(f4="bound cost steps", x_u2="links", u1="count", b1="diverts")
-"""`bound` counts time but no waits. `cost` leaves time out, and `steps` has the waits that are to be expected."""
+ROUTE = _record(f4="cost least_steps steps", x_u2="links", u1="count", b1="diverts")
+"""`cost` leaves time out. `steps` adds the waits that are to be expected to `least_steps`."""
 TRIP = _record(
     # `cost` runs from here to delivery, but its time from release. `price` is what claims on the same spaces lose.
     f8="cost price",

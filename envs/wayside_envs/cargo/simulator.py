@@ -13,16 +13,17 @@ from wayside_envs.cargo.files.plans import write_plan
 from wayside_envs.cargo.metrics import metrics
 from wayside_envs.cargo.observation import COMMON, OF_ACTION, SUMMARY
 from wayside_envs.cargo.offers import SPARE_TRIPS
-from wayside_envs.cargo.records import WeightSettings
+from wayside_envs.cargo.records import MAX_STEPS, WeightSettings
 from wayside_envs.cargo.scenario import LEG, NONE, Plan, Scenario
 from wayside_envs.cargo.scene import ACTIONS, Scene
 from wayside_envs.cargo.stepping import advance
 from wayside_envs.cargo.tables import layout_of, tariff_of
-from wayside_envs.contract import CHOOSING, Settings, Spec, Supply
+from wayside_envs.contract import CHOOSING, Rows, Settings, Spec, Supply
 
 SPEC = Spec(len(COMMON) + len(ACTIONS) * len(OF_ACTION), len(SUMMARY), ACTIONS, ("shipment",), len(OF_ACTION))
 RECORDED_LEGS, BLAMED_LEGS, WISHES = 256, 8, 16
 """Room in the logs, for each shipment on average. Blame does without what does not fit."""
+_ALL_STEPS = MAX_STEPS + 1
 
 
 class Options(Settings):
@@ -96,12 +97,18 @@ class CargoSimulator(SceneBatch[Scene]):
     def __init__(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> None:
         super().__init__(SPEC, scenes, lambda scene: (drawn := supply(scene)) and options.applied(drawn))
         self.options, self._record = options, record
+        self._most_steps = _ALL_STEPS
+
+    def step(self, actions: np.ndarray, most_steps: int = _ALL_STEPS) -> Rows:
+        """With `most_steps`, a scene also stops after that many steps, and may then have no rows."""
+        self._most_steps = most_steps
+        return super().step(actions)
 
     def start_scene(self, scenario: Scenario) -> Scene:
         return start_scene(scenario, self.options.blame, self._record)
 
     def advance(self, scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table) -> tuple[int, int]:
-        return advance(scenes, running, choices, table)
+        return advance(scenes, running, choices, table, self._most_steps)
 
     def metrics(self, scene: int) -> dict[str, float]:
         return metrics(self.scenarios[scene], self.scenes[scene])

@@ -22,7 +22,7 @@ from wayside_envs.contract import CHOOSING, ENDED
 
 
 @entry
-def advance(scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table) -> tuple[int, int]:
+def advance(scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table, most_steps: int) -> tuple[int, int]:
     """As `SceneBatch.advance` asks."""
     rows, shipment_steps, taken = 0, 0, 0
     for number in range(len(scenes)):
@@ -34,7 +34,7 @@ def advance(scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table)
         if control.step < 0:
             _open(scene)
         _carry_out(scene, choices, taken)
-        rows, taken = _run_to_next_choice(scene, table, rows), taken + asked
+        rows, taken = _run_to_next_choice(scene, table, rows, control.step + most_steps), taken + asked
         for row in range(first_row, rows):
             table.scene[row] = number
         shipment_steps += (control.step - started) * len(scene.cargo)
@@ -103,13 +103,13 @@ def book(scene: Scene, index: int, trip: Record, is_put_off: bool) -> bool:
 
 
 @kernel
-def _run_to_next_choice(scene: Scene, table: Table, rows: int) -> int:
+def _run_to_next_choice(scene: Scene, table: Table, rows: int, last_step: int) -> int:
     control, rules = scene.control[0], scene.rules[0]
     while control.unfinished:
         while control.pending and control.asked < ROUND:
             control.pending -= 1
             rows = _ask(scene, scene.pending[control.pending], table, rows)
-        if control.asked:
+        if control.asked or control.step >= last_step:
             return rows
         if control.step >= 0:
             close_step(scene)

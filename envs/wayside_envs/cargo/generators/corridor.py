@@ -1,4 +1,4 @@
-"""The Rhine-Alpine corridor from the North Sea ports to Genoa. The cities are real; timetables and demand are made up."""
+"""The Rhine-Alpine corridor, from the North Sea to Genoa. The cities are real; timetables and demand are made up."""
 
 import functools
 import itertools
@@ -27,20 +27,20 @@ CITIES = {
     "Milan": (45.46, 9.19, 0.25, 400, 400, 3),
 }
 PORTS = {"Rotterdam": 0.55, "Antwerp": 0.33, "Genoa": 0.12}
-EXPORT_SHARE = 0.25
+EXPORT_SHARE = 0.15
 SHUTTLES: tuple[tuple[str, str, Mode, int, int, int], ...] = (
     # each runs both ways: its ends, mode, tonnes, first departure, and hours between departures
-    ("Rotterdam", "Duisburg", "rail", 100, 14, 24),
-    ("Rotterdam", "Mannheim", "rail", 120, 20, 24),
+    ("Rotterdam", "Duisburg", "rail", 100, 14, 48),
+    ("Rotterdam", "Mannheim", "rail", 100, 20, 24),
     ("Rotterdam", "Milan", "rail", 100, 18, 24),
-    ("Antwerp", "Basel", "rail", 120, 21, 24),
-    ("Duisburg", "Munich", "rail", 100, 23, 24),
-    ("Cologne", "Milan", "rail", 80, 19, 24),
-    ("Genoa", "Basel", "rail", 80, 17, 24),
-    ("Rotterdam", "Duisburg", "ship", 150, 4, 24),
-    ("Antwerp", "Cologne", "ship", 150, 16, 24),
-    ("Rotterdam", "Mannheim", "ship", 200, 10, 48),
-    ("Mannheim", "Basel", "ship", 150, 8, 48),
+    ("Antwerp", "Basel", "rail", 100, 21, 24),
+    ("Duisburg", "Munich", "rail", 120, 26, 48),
+    ("Cologne", "Milan", "rail", 100, 43, 48),
+    ("Genoa", "Basel", "rail", 80, 17, 48),
+    ("Rotterdam", "Duisburg", "ship", 120, 4, 24),
+    ("Antwerp", "Cologne", "ship", 160, 16, 48),
+    ("Rotterdam", "Mannheim", "ship", 160, 34, 48),
+    ("Mannheim", "Basel", "ship", 100, 40, 48),
     ("Cologne", "Milan", "air", 30, 5, 12),
 )
 KM_A_DEGREE, MIDDLE_LATITUDE = 111.2, 49

@@ -11,7 +11,8 @@ from wayside_envs.cargo.scenario import NONE, RAIL, SHIP, SHIPMENT, Network, Pen
 
 RELEASE_HOURS, HORIZON_HOURS, NOTICE_HOURS = 5 * 24, 12 * 24, 48
 TERMS = Terms(step_hours=1, shift_hours=6)
-WEIGHTS, PENALTIES = Weights(0.5, 0.3, 0.2), Penalties(late=1.0, undelivered=2000.0, diverted=20.0, overflow=1.0)
+WEIGHTS, PENALTIES = Weights(0.2, 0.7, 0.1), Penalties(late=1.0, undelivered=2000.0, diverted=20.0, overflow=1.0)
+"""The weights value a tonne-hour at 0.29 dollars and a tonne of carbon at 143."""
 SIZES = 6, 24
 """Tonnes, in whole numbers."""
 EXPRESS_SHARE, EXPRESS_PRIORITY = 0.2, 3.0

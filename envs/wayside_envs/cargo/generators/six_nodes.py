@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wayside_envs.cargo.generators.market import WEIGHTS
 from wayside_envs.cargo.generators.modes import FACTORS, TRANSFER_COST, both_ways
 from wayside_envs.cargo.records import Mode, Terminal, Terms, build_network
-from wayside_envs.cargo.scenario import DISRUPTION, NONE, SHIPMENT, Network, Penalties, Scenario
+from wayside_envs.cargo.scenario import DISRUPTION, NONE, SHIPMENT, USUAL_WEIGHTS, Network, Penalties, Scenario
 
 PLACES = {
     "Warehouse": (0, 300),
@@ -43,7 +42,7 @@ class SixNodes:
         shipments["destination"] = (shipments["origin"] + rng.integers(1, nodes, count)) % nodes
         shipments["size"] = rng.integers(*SIZES, count, endpoint=True)
         shipments["alternative"], shipments["deadline"], shipments["priority"] = NONE, self.network.steps, 1
-        return Scenario(name, self.network, shipments, np.zeros(0, DISRUPTION), WEIGHTS, PENALTIES)
+        return Scenario(name, self.network, shipments, np.zeros(0, DISRUPTION), USUAL_WEIGHTS, PENALTIES)
 
 
 @functools.cache

@@ -30,7 +30,7 @@ class GeneratorSettings(Settings):
     disruptions: Ranged[Annotated[float, Field(ge=0, le=10)]] = 1.0
     """Multiplies how often they come. With 0 there are no cascades or bursts either. Six nodes never have any."""
     weights: WeightSettings | None = None
-    """By default 0.5 for time, 0.3 for cost and 0.2 for carbon."""
+    """By default the network's own."""
     random_weights: bool = False
     """Draw the weights for each scenario, in fifths that add up to 1."""
     terminals: Ranged[Annotated[int, Field(ge=3, le=200)]] = 12

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wayside_envs.cargo.generators.market import WEIGHTS
 from wayside_envs.cargo.generators.trouble import Hazard
 from wayside_envs.cargo.records import Service, Terminal, Terms, build_network
-from wayside_envs.cargo.scenario import SHIPMENT, Grading, Network, Penalties, Scenario
+from wayside_envs.cargo.scenario import SHIPMENT, USUAL_WEIGHTS, Grading, Network, Penalties, Scenario
 
 NODES = {
     # successors, capacity, drain, and by level the standing stock and the risk
@@ -90,7 +89,9 @@ class Chain:
         orders["deadline"], orders["size"], orders["priority"] = steps + allowed, volumes / parcels, priority
         disruptions = self.hazard.draw(rng, trouble, np.column_stack([rushed, starts, starts + BURST_STEPS]))
         shipments = orders.repeat(parcels)[:count]
-        return Scenario(name, self.network, shipments, disruptions, WEIGHTS, PENALTIES, RADIUS, SURGE, level.grading)
+        return Scenario(
+            name, self.network, shipments, disruptions, USUAL_WEIGHTS, PENALTIES, RADIUS, SURGE, level.grading
+        )
 
 
 @functools.cache
