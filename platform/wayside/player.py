@@ -31,19 +31,19 @@ class Player(NamedTuple):
         return Player(self.domain, options, LanguageModel(self.domain, options) if is_model else self.factory)
 
 
-class LanguageModel(NamedTuple):
-    """A `Baseline` that holds no key: whichever process plays it finds the endpoint in its own environment."""
+class LanguageModel:
+    """A `Baseline` that travels without its key: each process finds the endpoint in its own environment."""
 
-    domain: Domain
-    options: Settings
-
-    def connect(self) -> Baseline:
+    def __init__(self, domain: Domain, options: Settings) -> None:
         from wayside.agent.model import model_baseline
 
-        return model_baseline(self.domain, self.options)
+        self._made_from, self._baseline = (domain, options), model_baseline(domain, options)
 
     def __call__(self, simulator: Simulator, seed: int) -> Policy:
-        return self.connect()(simulator, seed)
+        return self._baseline(simulator, seed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LanguageModel, self._made_from
 
 
 def load_player(policy: str | Path, domain_name: str | None = None, assignments: Iterable[str] = ()) -> Player:
@@ -56,9 +56,8 @@ def load_player(policy: str | Path, domain_name: str | None = None, assignments:
     if is_language_model(str(policy), domain):
         if domain is None:
             raise InputError(f"{policy}: name its domain too, as in {domain_names()[-1]}/{LANGUAGE_MODEL}")
-        model = LanguageModel(domain, read_options(domain, assignments))
-        model.connect()
-        return Player(domain, model.options, model)
+        options = read_options(domain, assignments)
+        return Player(domain, options, LanguageModel(domain, options))
 
     shipped = {f"{domain.name}/{name}": folder for name, folder in domain.pretrained.items()} if domain else {}
     path = shipped[str(policy)] if policy in shipped else user_path(policy)

@@ -5,12 +5,14 @@ from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 
+import cloudpickle
 import pytest
 
 from compare.fares import FARES, NAME, WAYS, always, save_policy
 from wayside import tally
 from wayside.cli import main
 from wayside.judging import matches, workers
+from wayside.player import load_player
 
 COMPARE = ["compare", "--domain", NAME]
 RULES = ["fares/cab", "fares/plane"]
@@ -93,13 +95,14 @@ def test_options_that_change_the_score_must_be_settled(capsys):
     assert (difference["mean"], difference["equal"]) == (0, 10)
 
 
-def test_checkpoints_are_played_oldest_first():
+def test_checkpoints_are_played_oldest_first(capsys):
     for folder in ["run/checkpoints/10", "run/checkpoints/.11.partial", "run"]:
         save_policy(f"{folder}/policy")
     save_policy("run/checkpoints/9/policy", WAYS | {"cab": (0, 0)})
     result = found("fares/plane", "run", "fares/pair", "--checkpoints", "--episodes", "1")
     means = [(own["policy"], own["mean"]) for own in result["policies"]]
     assert means == [("fares/plane", -5), ("run/checkpoints/9", -9), ("run/checkpoints/10", -4)]
+    assert "run@10 +5.0000 - 1 0 0" in printed(capsys)
 
 
 def test_names_stay_text_and_stay_apart(capsys):
@@ -132,6 +135,7 @@ def test_a_language_model_shows_its_unusable_replies(monkeypatch, capsys):
     result = found("llm", "net", "fares/pair", "--episodes", "3")
     assert [row.get("unusable_replies") for row in result["episodes"]] == [10, 11, 12, None, None, None]
     assert "unusable_replies 11.0000 -" in printed(capsys)
+    assert b"model_baseline" not in cloudpickle.dumps(load_player("fares/llm", NAME))
     save_policy("llm")
     assert found("llm", "fares/pair", "--episodes", "1")["policies"][0]["mean"] == -4
 

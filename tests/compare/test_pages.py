@@ -105,7 +105,7 @@ def test_many_scenarios_are_pooled_by_size(run, monkeypatch):
         Path(f"trips/{travellers}.json").write_text(str(travellers))
     assert main([*REPORT, "--on", "trips", "--out", "pooled.html"]) == 0
     text = Path("pooled.html").read_text()
-    assert all(f"{low} to {low + 1} agents, 2 scenarios" in text for low in range(20, 36, 2))
+    assert all(f"{low} to {low + 1} agents, {low}, {low + 1}<" in text for low in range(20, 36, 2))
     assert ("Pareto" in text, "penalty" in text) == (False, False)
 
 

@@ -93,7 +93,7 @@ def learning_chart(history: History) -> Figure:
         if tag in curves:
             _plot_smoothed(axes, curves[tag])
     _plant_flags(training, history.stages)
-    small[-1].yaxis.set_major_formatter(EngFormatter(sep=""))
+    small[-1].yaxis.set_major_formatter(_tick)
 
     validation.set_title("Score in validation")
     if "validation/score" in curves:
@@ -112,22 +112,22 @@ def learning_chart(history: History) -> Figure:
         for stage in history.stages[1::2]:
             axes.axvspan(stage.begin, stage.end, color=BAND, linewidth=0, zorder=0)
         axes.set(xlim=(0, max(history.decisions, 1)), xlabel="decisions")
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.xaxis.set_major_formatter(_tick)
     return figure
 
 
 @as_svg
-def scaling_chart(sizes: Sequence[str], scores: Mapping[str, Sequence[Estimate]]) -> Figure:
+def scaling_chart(sizes: Sequence[tuple[str, str]], scores: Mapping[str, Sequence[Estimate]]) -> Figure:
     """`scores` has, for each policy, one estimate for each of `sizes`. The first policy stands out."""
     figure = Figure((WIDTH, 4))
     axes, handles = figure.subplots(), []
-    shifts = (np.arange(len(scores)) - (len(scores) - 1) / 2) * min(0.06, 0.5 / len(scores))
+    shifts = (np.arange(len(scores)) - (len(scores) - 1) / 2) * min(0.04, 0.4 / len(scores))
     for index, (estimates, colour, marker) in enumerate(zip(scores.values(), cycle(COLOURS), cycle(MARKERS))):
         places, weight = np.arange(len(sizes)) + shifts[index], 1 if index else 2
         common: dict[str, Any] = {"color": colour, "zorder": 2 + weight}
         handles += axes.plot(places, [e.value for e in estimates], marker=marker, linewidth=1.1 * weight, **common)
         axes.vlines(places, *np.transpose([e.interval or (e.value, e.value) for e in estimates]), alpha=0.45, **common)
-    axes.set_xticks(range(len(sizes)), ["\n".join(map(_label, size.split("\n"))) for size in sizes])
+    axes.set_xticks(range(len(sizes)), ["\n".join(map(_label, size)) for size in sizes])
     axes.set(xlim=(-0.5, len(sizes) - 0.5), ylabel="score")
     _add_legend(figure, handles, [*scores])
     return figure
@@ -147,9 +147,10 @@ def penalty_chart(policies: Sequence[str], parts: Sequence[str], panels: Mapping
         ]
         axes.bar_label(bars[-1], [_three_digits(total) for total in values.sum(axis=1)], padding=4, color=MUTED)
         axes.set_yticks(range(len(policies)), map(_label, policies), color=INK)
-        axes.set(title=_label(title, 56), xlim=(0, 1.16 * values.sum(axis=1).max() or 1))
+        axes.set(title=_label(title, 56), xlim=(0, 1.2 * values.sum(axis=1).max() or 1))
         axes.tick_params(axis="y", length=0)
         axes.locator_params(axis="x", nbins=5)
+        axes.xaxis.set_major_formatter(_tick)
         axes.invert_yaxis()
         axes.grid(False)
     _add_legend(figure, bars, parts)
@@ -169,16 +170,16 @@ def front_chart(points: Sequence[Point], marks: Mapping[str, Mapping[str, float]
     for place, pair in enumerate(pairs, start=1):
         axes, seen = figure.add_subplot(rows, columns, place), outcomes[:, pair]
         axes.plot(*np.unique(seen[undominated(seen)], axis=0).T, color="#aab2bd", linewidth=1, zorder=1)
-        axes.scatter(*seen[~on_front].T, 34, facecolors="white", edgecolors=mixed[~on_front], linewidths=1.3)
-        axes.scatter(*seen[on_front].T, 58, mixed[on_front], edgecolors="white", linewidths=0.6, zorder=3)
+        axes.scatter(*seen[~on_front].T, s=34, facecolors="white", edgecolors=mixed[~on_front], linewidths=1.3)
+        axes.scatter(*seen[on_front].T, s=58, c=mixed[on_front], edgecolors="white", linewidths=0.6, zorder=3)
         others = [
-            axes.plot(*(mark[names[index]] for index in pair), marker, color=INK, fillstyle="none", ms=8, zorder=4)[0]
-            for mark, marker in zip(marks.values(), cycle("*" + MARKERS[1:]))
+            axes.plot(*(mark[names[index]] for index in pair), marker, color=INK, fillstyle="none", ms=11, zorder=4)[0]
+            for mark, marker in zip(marks.values(), cycle("Ds"))
         ]
         axes.set(xlabel=_label(names[pair[0]]), ylabel=_label(names[pair[1]]))
         axes.locator_params(nbins=5)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(lambda value, _: f"{value:,.10g}")
+            axis.set_major_formatter(_tick)
         axes.grid(axis="both")
     dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in pure]
     dots.append(Line2D([], [], marker="o", linestyle="", color=MUTED, fillstyle="none"))
@@ -209,7 +210,8 @@ def _plant_flags(axes: Axes, stages: Sequence[Stage]) -> None:
 
 
 def _add_legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
-    legend = figure.legend(handles, ["x"] * len(labels), loc="outside upper left", ncols=min(len(labels), 5))
+    columns = math.ceil(len(labels) / math.ceil(len(labels) / 6))
+    legend = figure.legend(handles, ["x"] * len(labels), loc="outside upper left", ncols=columns, borderpad=0.8)
     # Set afterwards, since a legend drops a label that starts with an underscore.
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(_label(label))
@@ -218,6 +220,10 @@ def _add_legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -
 def _label(text: str, most: int = 28) -> str:
     text = printable(text)
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
+
+
+def _tick(value: float, _: float) -> str:
+    return EngFormatter(sep="").format_eng(value) if abs(value) >= 10_000 else f"{value:,g}"
 
 
 def _three_digits(value: float) -> str:

@@ -55,7 +55,7 @@ def write_front(
     print_front(points)
     played = sources[0].name if len(sources) == 1 else f"{len(sources)} scenarios"
     front = sections.front(
-        points, {"with its usual weights": metric_means(rows)}, f"{played}, {sections.seeds_text(seeds)}"
+        points, {sections.USUAL_WEIGHTS: metric_means(rows)}, f"{played}, {sections.seeds_text(seeds)}"
     )
     with writing(out):
         out.write_bytes(sections.whole_page(label, [f"domain {player.domain.name}", played], [front]))

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
@@ -11,12 +12,13 @@ import numpy as np
 
 from wayside.evaluate import cell, metric_means
 from wayside.judging.matches import Results
-from wayside.judging.statistics import Bootstrap
+from wayside.judging.statistics import FEW_EPISODES, Bootstrap
 from wayside.terminal import print_split_table, print_table, printable
 from wayside_envs.spreadsheet import inert
 
 ALL_PAIRS_UP_TO = 5
 """With more policies, the terminal shows each against the first only."""
+LONG_LABEL = 24
 SAME = 1e-9
 """Two values that differ by less than this share are equal."""
 
@@ -52,29 +54,31 @@ def compare(results: Results, metric: str = "score") -> dict[str, Any]:
 
 def print_findings(found: Mapping[str, Any]) -> None:
     """The details first, so that the verdict is what stays on the screen."""
-    metric, policies = found["metric"], found["policies"]
-    labels, scenarios = [entry["policy"] for entry in policies], [*policies[0]["scenarios"]]
-    if len(scenarios) > 1:
+    metric, short = found["metric"], _short_labels([entry["policy"] for entry in found["policies"]])
+    policies = {short[entry["policy"]]: entry for entry in found["policies"]}
+    if len(scenarios := [*found["policies"][0]["scenarios"]]) > 1:
         print(printable(f"Mean {metric} by scenario:"))
-        print_split_table(scenarios, {entry["policy"]: [*map(cell, entry["scenarios"].values())] for entry in policies})
-    names = dict.fromkeys(name for entry in policies for name in entry["metrics"] if name != metric)
-    if others := [name for name in names if any(entry["metrics"].get(name) != 0 for entry in policies)]:
+        print_split_table(scenarios, {name: [*map(cell, own["scenarios"].values())] for name, own in policies.items()})
+    means = {name: own["metrics"] for name, own in policies.items()}
+    keys = dict.fromkeys(key for own in means.values() for key in own if key != metric)
+    if others := [key for key in keys if any(own.get(key) != 0 for own in means.values())]:
         print("Means of the other metrics:")
-        columns = {entry["policy"]: [cell(entry["metrics"].get(name)) for name in others] for entry in policies}
-        print_split_table(others, columns)
+        print_split_table(others, {name: [cell(own.get(key)) for key in others] for name, own in means.items()})
 
     titles = {"mean": "mean", "mean_interval": "95% interval", "iqm": "IQM", "iqm_interval": "95% interval"}
-    rows = [[label, *(cell(entry[key]) for key in titles)] for label, entry in zip(labels, policies, strict=True)]
+    rows = [[name, *(cell(own[key]) for key in titles)] for name, own in policies.items()]
     print_table([metric, *titles.values()], rows)
-    for against in labels[:-1] if len(labels) <= ALL_PAIRS_UP_TO else labels[:1]:
+    for against in [*short][: -1 if len(short) <= ALL_PAIRS_UP_TO else 1]:
         rows = [
-            [pair["policy"], signed(pair["mean"]), signed(pair["mean_interval"])]
+            [short[pair["policy"]], signed(pair["mean"]), signed(pair["mean_interval"])]
             + [cell(pair[key]) for key in ("above", "equal", "below")]
             for pair in found["differences"]
             if pair["against"] == against
         ]
-        print_table([f"minus {against}", "mean", "95% interval", "above", "equal", "below"], rows)
+        print_table([f"minus {short[against]}", "mean", "95% interval", "above", "equal", "below"], rows)
 
+    if 1 < found["counted"] < FEW_EPISODES:
+        print(f"With fewer than {FEW_EPISODES} episodes, the intervals are too narrow.")
     if count := found["left_out"]:
         print(printable(f"Left out for all, since some policy has no {metric} there: {count:,} of the episodes."))
     if found["counted"] > 1 and found["resampled"] == "scenarios":
@@ -110,10 +114,17 @@ def statistics_csv(found: Mapping[str, Any]) -> bytes:
 def as_csv(lines: Sequence[Mapping[str, Any]]) -> bytes:
     names = [*dict.fromkeys(name for line in lines for name in line)]
     text = io.StringIO()
-    rows = [names, *([line.get(name) for name in names] for line in lines)]
+    rows: list[list[Any]] = [names, *([line.get(name) for name in names] for line in lines)]
     csv.writer(text).writerows([*map(_field, row)] for row in rows)
     # A spreadsheet needs the byte order mark to read more than ASCII, and many scripts trip over it.
     return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
+
+
+def _short_labels(labels: Sequence[str]) -> dict[str, str]:
+    """A checkpoint as RUN@DECISIONS, and a long path by its end, provided that all then still differ."""
+    names = [re.sub(r"/checkpoints/0*(\d+)$", r"@\1", label) for label in labels]
+    names = [re.sub(r"^.+(/[^/]+/[^/]+)$", r"…\1", name) if len(name) > LONG_LABEL else name for name in names]
+    return dict(zip(labels, names if len(set(names)) == len(names) else labels, strict=True))
 
 
 def _field(value: Any) -> Any:

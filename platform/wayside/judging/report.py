@@ -75,17 +75,19 @@ def _judge(player: Player, sources: Mapping[str, Source], seeds: Sequence[int], 
 
 
 def _front(player: Player, sources: Mapping[str, Source], results: Results, workers: int | None) -> Markup:
-    """On the scenario with the most agents."""
+    """On the scenario with the most agents, beside the policy and the best baseline under the usual weights."""
     name = results.scenarios[results.agents().argmax()]
-    marks = {
-        policy: metric_means([row for row in results.rows(policy) if row["scenario"] == name])
+    own, *rules = (
+        (policy, metric_means([row for row in results.rows(policy) if row["scenario"] == name]))
         for policy in results.policies
-    }
+    )
+    best = sorted(rules, key=lambda rule: rule[1]["score"])[-1:]
+    marks = {sections.USUAL_WEIGHTS: own[1], **dict(best)}
     points = trace_front(player, {name: sources[name]}, results.seeds, workers)
     return sections.front(points, marks, f"{name}, {sections.seeds_text(results.seeds)}")
 
 
 def _which_policy(run: Path, export: Path) -> str:
     if export.parent == run:
-        return "the final policy"
+        return "the best checkpoint"
     return f"the latest checkpoint, {export.parent.name.lstrip('0')}"

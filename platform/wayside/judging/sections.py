@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
@@ -12,11 +13,23 @@ from wayside.judging.comparison import signed
 from wayside.judging.history import History
 from wayside.judging.matches import Results
 from wayside.judging.pareto import Point, front_table
-from wayside.judging.statistics import Bootstrap
+from wayside.judging.statistics import FEW_EPISODES, Bootstrap
 from wayside.pages.page import asset, page
 
+USUAL_WEIGHTS = "with the usual weights"
 MOST_SIZES = 8
 """More scenarios than this are pooled by their number of agents."""
+
+
+class Size(NamedTuple):
+    """One place on the axis of agents."""
+
+    members: list[int]
+    agents: str
+    names: list[str]
+
+    def scenarios(self, most: int) -> str:
+        return ", ".join(self.names) if len(self.names) <= most else f"{len(self.names)} scenarios"
 
 
 def whole_page(title: str, facts: Sequence[str], sections: Iterable[Markup]) -> bytes:
@@ -33,7 +46,8 @@ def verdict(results: Results) -> Markup:
     """The first policy beside the best of the others."""
     bootstrap = Bootstrap(results.values("score"))
     means = [bootstrap.mean(index) for index in range(len(results.policies))]
-    tiles = [("This policy's score", cell(means[0].value), _within(cell(means[0].interval)))]
+    where = results.scenarios[0] if len(results.scenarios) == 1 else f"{len(results.scenarios)} scenarios"
+    tiles = [(f"This policy's score on {where}", cell(means[0].value), _within(cell(means[0].interval)))]
     if len(means) > 1:
         best = max(range(1, len(means)), key=lambda index: means[index].value)
         lead = bootstrap.difference(0, best)
@@ -64,15 +78,19 @@ def learning(history: History) -> Markup:
 
 def scaling(results: Results) -> Markup:
     values, sizes = results.values("score"), _sizes(results)
-    pooled = [Bootstrap(values[:, members]) for members in sizes.values()]
+    pooled = [Bootstrap(values[:, size.members]) for size in sizes]
     scores = {policy: [own.mean(index) for own in pooled] for index, policy in enumerate(results.policies)}
     rows = []
     for size, estimates in zip(sizes, zip(*scores.values(), strict=True), strict=True):
         best = cell(max(estimate.value for estimate in estimates))
         texts = [cell(estimate.value) for estimate in estimates]
-        rows.append([size.replace("\n", ", "), *(Markup("<b>{}</b>").format(t) if t == best else t for t in texts)])
+        rows.append(
+            [f"{size.agents}, {size.scenarios(3)}", *(Markup("<b>{}</b>").format(t) if t == best else t for t in texts)]
+        )
     remark = f"Higher is better. Means of {seeds_text(results.seeds)} for each scenario, with 95% intervals."
-    chart = scaling_chart([*sizes], scores)
+    if len(results.seeds) < FEW_EPISODES:
+        remark += " So few seeds make those of a single scenario somewhat too narrow."
+    chart = scaling_chart([(size.agents, size.scenarios(1)) for size in sizes], scores)
     return section("Score against number of agents", remark, chart, _table(["", *results.policies], rows))
 
 
@@ -84,8 +102,8 @@ def penalties(results: Results, names: Sequence[str]) -> Markup:
         return section(title, "No policy had any penalty in these episodes.")
     parts = [name.replace("_", " ") for name, kept in zip(names, occurs, strict=True) if kept]
     panels = {
-        size.replace("\n", ", "): values[occurs][:, :, members].mean(axis=(2, 3)).T
-        for size, members in _sizes(results).items()
+        f"{size.agents}, {size.scenarios(1)}": values[occurs][:, :, size.members].mean(axis=(2, 3)).T
+        for size in _sizes(results)
     }
     rows = [
         [f"{size}: {policy}", *map(cell, own)]
@@ -113,8 +131,7 @@ def seeds_text(seeds: Sequence[int]) -> str:
     return f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]}"
 
 
-def _sizes(results: Results) -> dict[str, list[int]]:
-    """The scenarios behind each place on the axis of agents, by a label of two lines."""
+def _sizes(results: Results) -> list[Size]:
     agents = results.agents().round().astype(int)
     order = np.argsort(agents, kind="stable").tolist()
     groups = [[index] for index in order]
@@ -122,11 +139,11 @@ def _sizes(results: Results) -> dict[str, list[int]]:
         counts = np.unique(agents)
         band = np.searchsorted(counts, agents) * MOST_SIZES // len(counts)
         groups = [[*members] for _, members in groupby(order, key=lambda index: band[index])]
-    sizes = {}
+    sizes = []
     for members in groups:
         span = " to ".join(dict.fromkeys(f"{agents[index]:,}" for index in (members[0], members[-1])))
-        what = results.scenarios[members[0]] if len(members) == 1 else f"{len(members)} scenarios"
-        sizes[f"{span} agent{'' if span == '1' else 's'}\n{what}"] = members
+        names = [results.scenarios[index] for index in members]
+        sizes.append(Size(members, "1 agent" if span == "1" else f"{span} agents", names))
     return sizes
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 RESAMPLES = 5000
+FEW_EPISODES = 6
+"""With fewer, even the range of the episodes misses the truth more than once in twenty."""
 VALUES_AT_ONCE = 2_000_000
 
 

@@ -141,7 +141,7 @@ def _work(parent: Connection) -> None:
 
 
 def _kill_with_children(process: BaseProcess) -> None:
-    children = []
+    children: list[psutil.Process] = []
     with suppress(psutil.Error):
         children = psutil.Process(process.pid).children(recursive=True) if process.is_alive() else []
     process.kill()
