@@ -75,7 +75,8 @@ def wrong_replies(script: Script, replies: list[Any]) -> int:
     for text, (observation, reward, done) in zip(replies, script.results, strict=True):
         reply = from_json(text)
         reply = reply.get("data", reply)
-        seen = {key: reply.get("observation", {}).get(key) for key in observation}
+        # The openenv server moves an observation's own `reward` and `done` out of it.
+        seen = {key: (reply | reply.get("observation", {})).get(key) for key in observation}
         wrong += (seen, reply.get("reward"), reply.get("done")) != (observation, reward, done)
     return wrong
 
@@ -131,7 +132,7 @@ def serve_with_openenv(scenario: str, port: int, clients: int, compress: bool) -
             return self.observed(self.game.step(dialect.read(action.model_extra)))
 
         def observed(self, reward: float | None) -> Observation:
-            return AnyObservation(**self.game.observe(), reward=reward, done=self.game.done)
+            return AnyObservation(**self.game.observe() | {"reward": reward, "done": self.game.done})
 
         @property
         def state(self) -> State:

@@ -165,3 +165,9 @@ def test_an_issuers_key_is_chosen_only_for_its_issuer(monkeypatch, url, of_issue
     assert key_variable(read_url(url, "url")) == of_issuers
     monkeypatch.setenv("API_KEY", KEY)
     assert key_variable(read_url(url, "url")) == of_all
+
+
+def test_a_stand_in_key_leaves_replies_alone(agent, endpoint, monkeypatch):
+    monkeypatch.setenv("API_KEY", "1")
+    endpoint.answer = lambda _: MOVE
+    assert f"action={MOVE}" in agent("logiflow/easy", "--max-steps", "1")[0][1]

@@ -78,7 +78,7 @@ def test_cookies_tell_clients_apart_and_let_them_start_over(serve):
 
 
 def test_one_client_always_means_the_newest_episode(serve):
-    url = serve("logiflow", one_client=True, most=2)
+    url = serve("logiflow", one_client=True, most=1)
     for task in ("easy", "hard", "medium", "easy"):
         reset(url, task_id=task)
         assert [step(url).json()[key] for key in ("task", "step_count")] == [task, 2]

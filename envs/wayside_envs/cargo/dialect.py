@@ -51,6 +51,7 @@ class Offer(TypedDict):
     offer: int
     path: list[int]
     modes: list[str]
+    departure_hours: float
     arrival_hours: float
     cost: float
     carbon: float
@@ -181,8 +182,8 @@ class CargoDialect(Dialect):
         else:
             lines.append("Offers (0 keeps the booking, or waits if there is none):")
             lines += [
-                "{offer}: path {path} by {by}, arrives at hour {arrival_hours:g}, cost {cost:.0f}, "
-                "carbon {carbon:.0f}".format(by=", ".join(each["modes"]), **each)
+                "{offer}: path {path} by {by}, leaves at hour {departure_hours:g}, delivers at {arrival_hours:g}, "
+                "cost {cost:.0f}, carbon {carbon:.0f}".format(by=", ".join(each["modes"]), **each)
                 for each in cargo["offers"]
             ]
         lines.append(
@@ -231,6 +232,7 @@ class CargoDialect(Dialect):
                     offer=number,
                     path=[*quote.path],
                     modes=[*quote.modes],
+                    departure_hours=quote.departure_hours[0],
                     arrival_hours=quote.arrival_hours,
                     cost=round(quote.cost, 2),
                     carbon=round(quote.carbon, 2),

@@ -60,7 +60,7 @@ class SignalDialect(Dialect):
         return Action.read({"actions": [order.model_dump() for order in orders]})
 
     def reward(self) -> float:
-        return float(self.simulator.control(0).signals["terms"][:, TERMS.index("reward")].mean())
+        return float(self.simulator.control(0).signals["terms"].mean(axis=0)[TERMS.index("reward")])
 
     def verdict(self, metrics: dict[str, float]) -> dict[str, Any]:
         mark = PASS_MARKS.get(self.simulator.scenarios[0].name.removeprefix("signals/"))

@@ -13,6 +13,7 @@ from wayside_envs.errors import InputError
 
 TIMEOUTS = 10, 300
 """Seconds to connect, and to wait for an answer."""
+SHORTEST_SECRET = 8
 
 
 class LinkError(InputError):
@@ -63,7 +64,9 @@ class Link:
         return data
 
     def hide(self, text: str) -> str:
-        return text.replace(self._secret, "[hidden]") if self._secret else text
+        """A stand-in such as `x`, for a server that needs no key, is left alone: it would match ordinary words."""
+        is_real = self._secret and len(self._secret) >= SHORTEST_SECRET
+        return text.replace(str(self._secret), "[hidden]") if is_real else text
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         if self._secret:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import sys
 from argparse import Namespace
 from typing import Any
@@ -67,7 +68,11 @@ def _play(game: Game | RemoteGame, dialect: type[Dialect], model: Model | None, 
 
 
 def _say(line: str) -> None:
-    print(printable(line), flush=True)
+    try:
+        print(printable(line), flush=True)
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
 
 
 def _word(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 from collections.abc import AsyncIterator
 from importlib.metadata import version
 from typing import Any
@@ -91,11 +92,11 @@ def _add_descriptions(app: FastAPI, episodes: Episodes) -> None:
         return schemas
 
     @app.post("/mcp")
-    async def mcp(call: dict[str, Any]) -> dict[str, Any]:
+    async def mcp(call: dict[str, Any]) -> Response:
         """OpenEnv asks every server for a JSON-RPC answer here. This one offers no tools."""
         caller = call.get("id") if isinstance(call.get("id"), int | str) else None
         error = {"code": -32601 if "method" in call else -32600, "message": "no MCP tools here; use /ws or /step"}
-        return {"jsonrpc": "2.0", "id": caller, "error": error}
+        return Response(json.dumps({"jsonrpc": "2.0", "id": caller, "error": error}), media_type="application/json")
 
 
 def _add_pages(app: FastAPI, episodes: Episodes) -> None:

@@ -32,11 +32,10 @@ def add_playing(app: FastAPI, episodes: Episodes) -> None:
     async def reset(request: Request, body: Reset | None = None) -> Response:
         """Start an episode. The reply's `episode_id`, also given as `task_id`, is its handle."""
         cookie = request.cookies.get(_cookie(request))
-        earlier = episodes.earlier(cookie)
+        if earlier := episodes.earlier(cookie):
+            earlier.claimed, earlier.abandoned = True, earlier.unnamed
         episode = await episodes.start(body or Reset(), _caller(request))
         episode.claimed = cookie is not None
-        if earlier:
-            earlier.claimed, earlier.abandoned = True, earlier.unnamed
         response = _reply(episode, None)
         response.set_cookie(_cookie(request), episode.handle, httponly=True, samesite="strict")
         return response
