@@ -11,7 +11,7 @@ from wayside_envs.errors import InputError
 from wayside_envs.registry import suggest
 from wayside_envs.signals.built_in import PASS_MARKS, built_in
 from wayside_envs.signals.control import ALL_STOP, HALTED, OVERRIDE, TERMS, Control
-from wayside_envs.signals.scenario import CAR, KINDS, MIXED_TRAFFIC, ROAD_TYPES, STEP, Scenario
+from wayside_envs.signals.scenario import CAR, KINDS, MIXED_TRAFFIC, NONE, ROAD_TYPES, STEP, Scenario
 from wayside_envs.signals.sensing import RANGE
 from wayside_envs.signals.simulator import Options, QueueSimulator, SignalBatch
 
@@ -139,12 +139,14 @@ def phase_names(scenario: Scenario, intersection: int) -> dict[int, str]:
 def observe(simulator: SignalBatch, orders: Orders) -> Observation:
     scenario, control = simulator.scenarios[0], simulator.control(0)
     now, intersections = _now(control), []
+    greens, signalised = np.zeros(len(control.approaches), np.int32), control.gates["approach"] != NONE
+    np.bitwise_or.at(greens, control.gates["approach"][signalised], control.gates["green"][signalised])
     for index, (signal, remaining) in enumerate(zip(control.signals, orders.remaining().tolist(), strict=True)):
         names, approaches = phase_names(scenario, index), range(signal["first_approach"], signal["end_approach"])
         intersections.append(
             IntersectionObservation(
                 intersection_id=index,
-                lanes=[_observe_lane(scenario, control, approach, names) for approach in approaches],
+                lanes=[_observe_lane(scenario, control, at, int(greens[at]), names) for at in approaches],
                 phases=[*names.values()],
                 current_phase=names[int(signal["phase"])],
                 phase_duration_remaining=remaining,
@@ -165,11 +167,10 @@ def observe(simulator: SignalBatch, orders: Orders) -> Observation:
     )
 
 
-def _observe_lane(scenario: Scenario, control: Control, index: int, names: dict[int, str]) -> LaneObservation:
+def _observe_lane(scenario: Scenario, control: Control, index: int, green: int, names: dict[int, str]) -> LaneObservation:
     approach = control.approaches[index]
     lane, seen = scenario.network.lanes[approach["lane"]], control.seen[approach["first"] : approach["end"]]
     east, north = scenario.network.points[lane["end_point"] - 2] - scenario.network.points[lane["end_point"] - 1]
-    green = np.bitwise_or.reduce(control.gates["green"][control.gates["approach"] == index])
     stretch, waits = min(float(lane["length"]), RANGE), seen["waited"][seen["speed"] < HALTED]
     taken = (MIXED_TRAFFIC["length"] + MIXED_TRAFFIC["gap"])[seen["kind"][seen["distance"] < stretch]].sum()
     kinds = np.bincount(seen["kind"] if len(seen) else [CAR], minlength=len(KINDS))
