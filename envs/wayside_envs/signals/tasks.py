@@ -167,7 +167,9 @@ def observe(simulator: SignalBatch, orders: Orders) -> Observation:
     )
 
 
-def _observe_lane(scenario: Scenario, control: Control, index: int, green: int, names: dict[int, str]) -> LaneObservation:
+def _observe_lane(
+    scenario: Scenario, control: Control, index: int, green: int, names: dict[int, str]
+) -> LaneObservation:
     approach = control.approaches[index]
     lane, seen = scenario.network.lanes[approach["lane"]], control.seen[approach["first"] : approach["end"]]
     east, north = scenario.network.points[lane["end_point"] - 2] - scenario.network.points[lane["end_point"] - 1]

@@ -1,0 +1,43 @@
+"""The tables of docs/signals.md: python experiments/signals_scores.py [--scenarios NAME ...] [--policies NAME ...]
+
+Each figure is a mean over the seeds 100 to 109, on which nothing was tuned, with its standard error.
+"""
+
+import argparse
+
+import numpy as np
+
+from wayside.evaluate import evaluate
+from wayside.player import load_player
+from wayside_envs.registry import open_sources
+
+SCENARIOS = [f"signals/{name}" for name in ("easy", "medium", "hard", "arterial-10", "grid-16", "grid-100")]
+POLICIES = [f"signals/{name}" for name in ("random", "fixed-time", "actuated", "max-pressure", "pretrained")]
+SEEDS = range(100, 110)
+DIGITS = {"score": 3, "delay": 1}
+
+
+def play(policy: str, scenario: str) -> list[dict]:
+    domain, options, factory = load_player(policy)
+    return evaluate(domain, options, factory, open_sources(domain, scenario, options), SEEDS)
+
+
+def cell(rows: list[dict], metric: str) -> str:
+    values, digits = [row[metric] for row in rows], DIGITS[metric]
+    return f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=1) / len(values) ** 0.5:.{digits}f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scenarios", nargs="+", default=SCENARIOS)
+    parser.add_argument("--policies", nargs="+", default=POLICIES)
+    arguments = parser.parse_args()
+    results = {name: [play(policy, name) for policy in arguments.policies] for name in arguments.scenarios}
+    for metric in DIGITS:
+        print(f"\n| {metric} | {' | '.join(arguments.policies)} |\n{'|---' * (len(arguments.policies) + 1)}|")
+        for name, line in results.items():
+            print(f"| {name} | {' | '.join(cell(rows, metric) for rows in line)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Features and rewards, from sightings that are written by hand."""
+
+import math
+
+import numpy as np
+import pytest
+
+from crossings import crossroads, hold, network, scenario, start
+from wayside_envs.batch import Table
+from wayside_envs.contract import Rows
+from wayside_envs.signals.baselines import actuated, max_pressure
+from wayside_envs.signals.control import OVERRIDE, TERMS, Control
+from wayside_envs.signals.observation import SPEC, phase_feature
+from wayside_envs.signals.rows import write_rows
+from wayside_envs.signals.scenario import CAR, NONE
+
+
+def queue(movement, count, waited=0, then=NONE, first=1):
+    return [(movement, first + 7.5 * place, then, 100 + 7.5 * place, 0, waited, CAR, False) for place in range(count)]
+
+
+def sense(roads, sightings, now=10, passed=0, compliance=1, **changes):
+    """All intersections have shown phase 0 from the start."""
+    control = Control.start(scenario(roads, [(0, [0])] * len(sightings), 100, **changes))
+    control.sightings[:], control.clock["sighted"], control.clock["now"] = sightings, len(sightings), now
+    control.gates["passed"][0], control.signals["compliance"] = passed, compliance
+    rows = Rows.blank(len(control.signals), SPEC)
+    write_rows(control, Table(*rows[:-1]), 0, 0, 0.0)
+    return control, rows
+
+
+def by_phase(rows, name):
+    return phase_feature(rows.observation, name)[0, :2].round(2).tolist()
+
+
+def test_a_queue_at_red_loses_the_change_and_one_at_green_does_not():
+    _, rows = sense(crossroads(), [*queue(1, 10, waited=20), *queue(0, 10)][::-1])
+    # Those at green leave after 1, 3, 5, 7 and 9 seconds, and those at red after 4, 6 and 8.
+    assert by_phase(rows, "leaving") == [5, 3]
+    assert by_phase(rows, "cut_off") == [0, 5]
+    assert by_phase(rows, "queued") == [10, 10]
+    assert by_phase(rows, "newly") == [0, 10]
+    assert by_phase(rows, "waited") == [0, 200]
+
+
+def test_moving_vehicles_count_by_when_they_arrive_and_only_within_range():
+    moving = [(1, distance, NONE, 0, 14, 0, CAR, False) for distance in (60, 130, 200, 295, 310)]
+    _, rows = sense(crossroads(), moving)
+    assert [by_phase(rows, name)[1] for name in ("imminent", "arriving", "next", "later", "queued")] == [1, 2, 1, 1, 0]
+
+
+def test_a_shared_lane_is_blocked_behind_a_red_movement_and_freed_by_priority():
+    shared = [(0, 1, 0, 1, 1), (0, 2, 0, 2, 2)]
+    _, rows = sense(network([300] * 3, shared), [*queue(1, 1), *queue(0, 4, first=8.5)])
+    assert (by_phase(rows, "queued"), by_phase(rows, "blocked")) == ([0, 1], [4, 0])
+    _, rows = sense(network([300] * 2, [(0, 1, 0, 3, 2)]), queue(0, 4, waited=9))
+    assert (by_phase(rows, "stalled"), by_phase(rows, "freed")) == ([4, 0], [0, 4])
+
+
+def test_pressure_is_the_queue_less_the_one_that_it_feeds():
+    roads = network([300] * 5, [(0, 2, 0, 1, 1), (1, 3, 0, 2, 2), (2, 4, 1, 2, 2)], phases=(2, 2))
+    _, rows = sense(roads, [*queue(0, 8, then=2), *queue(1, 5), *queue(2, 6)])
+    assert by_phase(rows, "pressure") == [2, 5]
+    assert max_pressure(None, 0)(rows).tolist() == [1, 1]
+
+
+def test_actuated_extends_a_busy_green_up_to_its_maximum_and_rests_without_a_call():
+    def choice(flowing, waiting, now):
+        return actuated(None, 0)(sense(crossroads(), [*queue(0, flowing), *queue(1, waiting)], now)[1])[0]
+
+    assert [choice(9, 1, 10), choice(1, 1, 10), choice(9, 1, 60), choice(1, 0, 60)] == [0, 1, 1, 0]
+
+
+def test_the_override_serves_the_nearest_emergency_vehicle():
+    control, rows = sense(
+        crossroads(), [(movement, 90 - 40 * movement, NONE, 0, 9, 0, CAR, True) for movement in (0, 1)]
+    )
+    assert control.signals["rescue"][0] == 1
+    assert max_pressure(None, 0)(rows).tolist() == [OVERRIDE]
+
+
+def test_the_tasks_reward_and_its_breakdown():
+    control, _ = sense(crossroads(), [*queue(0, 2, waited=3), *queue(1, 4, waited=21)], passed=2, compliance=0.7)
+    wait, queued, risk, throughput = 15 / 30, 6 / 20, 0.3 * 4 / 4, 2 / 5
+    reward = 1 - 0.4 * wait - 0.3 * queued - 0.2 * risk + 0.1 * throughput
+    assert len(TERMS) == 5
+    assert control.signals["terms"][0] == pytest.approx([wait, queued, risk, throughput, reward])
+
+
+def test_noise_hides_vehicles_from_the_observation_but_not_from_the_reward():
+    sightings = [(1, 0.2 * place, NONE, 0, 0, 1, CAR, False) for place in range(1000)]
+    (true, _), (noisy, rows) = sense(crossroads(), sightings), sense(crossroads(), sightings, noise=0.2)
+    assert 760 < by_phase(rows, "queued")[1] < 840
+    assert (true.signals["terms"] == noisy.signals["terms"]).all()
+
+
+@pytest.mark.parametrize(("emergencies", "weight"), [((), 30), ((0,), 39)])
+def test_the_learning_reward_charges_for_those_who_cannot_enter(emergencies, weight):
+    simulator, _ = start(scenario(crossroads(40), [(0, [1, 3])] * 30, 30, emergencies=emergencies))
+    flow = 1
+    assert hold(simulator, 0, 20).reward[0] == pytest.approx(-math.asinh(weight * 10 / (flow + 1) / 100))
+
+
+def test_the_signal_before_pays_its_share():
+    corridor = network([100, 100, 100], [(0, 1, 0, 1, 1), (1, 2, 1, 1, 1)], phases=(2, 2))
+    simulator, _ = start(scenario(corridor, [(0, [0, 1, 2])], 30), upstream_share=0.25)
+    first, second = np.sinh(hold(simulator, [0, 1], 10).reward)
+    assert first == pytest.approx(0.25 * second) and second < 0
