@@ -22,6 +22,8 @@ CRITICAL_GAP = 4.0
 """It goes if no foe reaches the middle of the junction within this time."""
 CREEPING = 1.0
 """A foe that is slower than this is itself held up, and is no reason to wait."""
+CROWDED = 12.0
+"""A lane with this much length for each vehicle has room for one more."""
 
 
 @inline
@@ -84,6 +86,11 @@ def _look_ahead(traffic: Traffic, driver: Record, speed: float, distance: float,
         can_stop = track.light == AMBER and braking_distance(driver.speed) <= distance
         if (track.light == RED or can_stop) and not driver.runs_red:
             return min(speed, safe_speed(distance - STOP_MARGIN, 1.0))
+        if track.keeps_clear and braking_distance(driver.speed) <= distance:
+            lane = tracks[path[at + 1]]
+            is_full = lane.load * CROWDED > lane.length and not _has_room(drivers, track, lane, driver)
+            if is_full or track.blocked_at == traffic.tally[0].second:
+                return min(speed, safe_speed(distance - STOP_MARGIN, 1.0))
         if track.yields:
             speed = min(speed, _yielding_speed(traffic, track, distance + track.wait_at))
         limit = track.limit * driver.pace
@@ -93,9 +100,24 @@ def _look_ahead(traffic: Traffic, driver: Record, speed: float, distance: float,
     return speed
 
 
+@kernel
+def _has_room(drivers: np.ndarray, movement: Record, lane: Record, driver: Record) -> bool:
+    """Whether the lane would hold the vehicle, behind the last one that stands and all that are on their way to it."""
+    needed = driver.length + driver.gap
+    for first in (movement.tail, lane.tail):
+        number = first
+        while number != NONE:
+            other = drivers[number]
+            if other.speed < HALTED:
+                return first == lane.tail and other.position - other.length >= needed
+            needed, number = needed + other.length + other.gap, other.ahead
+    return True
+
+
 @inline
 def _yielding_speed(traffic: Traffic, movement: Record, distance: float) -> float:
-    if distance <= VISIBILITY and not _foe_comes(traffic.tracks, traffic.foes, traffic.drivers, traffic.legs, movement):
+    may_go = distance <= VISIBILITY and movement.blocked_at != traffic.tally[0].second
+    if may_go and not _foe_comes(traffic.tracks, traffic.foes, traffic.drivers, traffic.legs, movement):
         return np.inf
     return safe_speed(distance - STOP_MARGIN, 1.0)
 

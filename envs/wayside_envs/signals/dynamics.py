@@ -9,6 +9,9 @@ from wayside_envs.signals.routing import best_lane, extend_path, plan_route
 from wayside_envs.signals.scenario import NONE
 from wayside_envs.signals.state import Script, Traffic
 
+SQUEEZING_PAST = 60.0
+"""After this long, others find a way round a vehicle that blocks a junction. In SUMO they never do."""
+
 
 @kernel
 def admit(traffic: Traffic, script: Script, now: int) -> None:
@@ -39,7 +42,7 @@ def call_up(traffic: Traffic, script: Script, now: int) -> None:
         model = script.types[vehicle.type]
         driver.length, driver.gap, driver.headway, driver.kind = model.length, model.gap, model.headway, model.kind
         driver.acceleration, driver.top_speed, driver.pace = model.acceleration, model.top_speed, vehicle.pace
-        driver.position, driver.speed, driver.waited, driver.track = 0, 0, 0, NONE
+        driver.position, driver.speed, driver.waited, driver.track, driver.crossed = 0, 0, 0, NONE, NONE
         driver.at, driver.last = 2 * vehicle.first_leg, 2 * vehicle.end_leg - 2
         driver.lost, driver.charged = now - vehicle.departure, 0
         driver.emergency, driver.runs_red, driver.owner, driver.came_from = vehicle.emergency, False, NONE, NONE
@@ -78,6 +81,7 @@ def drive(traffic: Traffic, control: Control) -> None:
     for place in range(tally.driving):
         driver = drivers[driving[place]]
         driver.next_speed = choose_speed(traffic, driver)
+    tally.second += 1
     crossing, standing, slowing = 0, 0, 0.0
     for place in range(tally.driving):
         driver = drivers[driving[place]]
@@ -86,6 +90,8 @@ def drive(traffic: Traffic, control: Control) -> None:
             driver.lost += 1
             driver.waited += 1
             standing += 1
+            if driver.crossed != NONE and driver.waited < SQUEEZING_PAST:
+                _block_junction(traffic, driver)
             continue
         loss = 1 - driver.speed / driver.free_speed
         driver.position += driver.speed
@@ -106,6 +112,15 @@ def drive(traffic: Traffic, control: Control) -> None:
 
 
 @inline
+def _block_junction(traffic: Traffic, driver: Record) -> None:
+    """A vehicle that stands in a junction, if only with its rear, holds up those who would cross its way."""
+    movement = traffic.tracks[driver.crossed]
+    if driver.position > movement.wait_at if driver.track == driver.crossed else driver.position < driver.length:
+        for place in range(movement.first_crossing, movement.end_crossing):
+            traffic.tracks[traffic.conflicts[place]].blocked_at = traffic.tally[0].second
+
+
+@inline
 def _pass_on(traffic: Traffic, control: Control, number: int) -> bool:
     """Move a vehicle to the track that its front is now on. False if it has left the network."""
     tracks, path, driver = traffic.tracks, traffic.path, traffic.drivers[number]
@@ -123,6 +138,8 @@ def _pass_on(traffic: Traffic, control: Control, number: int) -> bool:
             extend_path(tracks, traffic.first_lane, traffic.legs, path, driver.at)
         track.exit = path[driver.at]
         track = tracks[path[driver.at]]
+        if driver.at % 2:
+            driver.crossed = NONE if track.intersection == NONE else path[driver.at]
         if track.intersection != NONE:
             control.gates[path[driver.at] - traffic.first_lane[-1]].passed += 1
             traffic.tally[0].red_runs += track.light == RED

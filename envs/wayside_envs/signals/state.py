@@ -14,6 +14,7 @@ TALLY = np.dtype(
         ("driving", np.int32),  # and of `Traffic.driving`
         ("arrived", np.int32),
         ("red_runs", np.int32),
+        ("second", np.int32),
         ("entering", np.float64),  # seconds lost, by where
         ("standing", np.float64),
         ("slowing", np.float64),
@@ -30,6 +31,7 @@ TRACK = np.dtype(
         ("exit", np.int32),  # the track that the last vehicle left it by
         ("light", np.int8),
         ("yields", np.bool_),
+        ("keeps_clear", np.bool_),  # whether others cross it, so that nobody enters without room to leave
         ("speed", np.float32),
         ("wait_at", np.float32),
         ("road", np.int32),  # that a lane is part of, or that a movement leads to
@@ -37,6 +39,9 @@ TRACK = np.dtype(
         ("target", np.int32),
         ("first", np.int32),  # a lane's movements in `tracks`, or a movement's foes in `foes`
         ("end", np.int32),
+        ("first_crossing", np.int32),  # the movements that cross or join it, in `conflicts`
+        ("end_crossing", np.int32),
+        ("blocked_at", np.int32),  # the last second in which a vehicle stood across it
         ("intersection", np.int32),
         ("load", np.int32),  # vehicles that are on a lane or have chosen it
         ("full_at", np.int32),  # the last second in which a vehicle failed to enter here
@@ -60,6 +65,7 @@ DRIVER = np.dtype(
         ("top_speed", np.float32),
         ("waited", np.float32),
         ("track", np.int32),
+        ("crossed", np.int32),  # the last movement with a signal that it took, while it is on that or the next track
         ("ahead", np.int32),  # its neighbours on the track
         ("behind", np.int32),
         ("at", np.int32),  # in `Traffic.path`
@@ -91,6 +97,7 @@ class Traffic(NamedTuple):
     first_lane: np.ndarray
     """By road. The last element is the number of lanes."""
     foes: np.ndarray
+    conflicts: np.ndarray
     drivers: np.ndarray
     """By vehicle, set from its departure time on."""
     legs: np.ndarray
@@ -129,11 +136,13 @@ def start_scene(scenario: Scenario) -> Scene:
     network, count = scenario.network, len(scenario.vehicles)
     tally = np.zeros(1, TALLY)
     tally["chance"] = np.random.SeedSequence(scenario.seed).generate_state(1, np.uint64)
+    conflicts = _conflicts(network)
     traffic = Traffic(
         tally=tally,
-        tracks=_lay_tracks(network),
+        tracks=_lay_tracks(network, conflicts),
         first_lane=network.first_lane,
         foes=(network.gives_way[:, 1] + len(network.lanes)).astype(np.int32),
+        conflicts=conflicts[:, 1] + np.int32(len(network.lanes)),
         drivers=np.empty(count, DRIVER),
         legs=np.empty(len(scenario.routes), LEG),
         path=np.empty(2 * len(scenario.routes), np.int32),
@@ -146,9 +155,15 @@ def start_scene(scenario: Scenario) -> Scene:
     return Scene(traffic, Control.start(scenario), script, np.full((scenario.agent_count, 2), NONE, np.int32))
 
 
-def _lay_tracks(network: Network) -> np.ndarray:
+def _conflicts(network: Network) -> np.ndarray:
+    """Pairs of movements of which either gives way to the other, ordered by the first."""
+    pairs = np.concatenate([network.gives_way, network.gives_way[:, ::-1]]).astype(np.int32)
+    return pairs[pairs[:, 0].argsort()]
+
+
+def _lay_tracks(network: Network, conflicts: np.ndarray) -> np.ndarray:
     tracks = np.zeros(len(network.lanes) + len(network.movements), TRACK)
-    for name in ("tail", "head", "exit", "intersection", "full_at"):
+    for name in ("tail", "head", "exit", "intersection", "full_at", "blocked_at"):
         tracks[name] = NONE
     tracks["light"] = GO
     lanes, movements = np.split(tracks, [len(network.lanes)])
@@ -163,4 +178,7 @@ def _lay_tracks(network: Network) -> np.ndarray:
     movements["first"], movements["end"] = foes[:-1], foes[1:]
     movements["yields"] = np.diff(foes) > 0
     movements["light"][movements["yields"]] = GIVE_WAY
+    crossings = group_starts(conflicts[:, 0], len(movements))
+    movements["first_crossing"], movements["end_crossing"] = crossings[:-1], crossings[1:]
+    movements["keeps_clear"] = (movements["intersection"] != NONE) | (np.diff(crossings) > 0)
     return tracks
