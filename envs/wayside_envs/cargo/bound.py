@@ -22,13 +22,22 @@ ROUNDS, STEPS, FIRST_STEP, DECAY, MOMENTUM = 10, 10, 0.1, 0.75, 0.7
 MOST_PROGRAMS, TOLERANCE = 60, 1e-6
 MOST_SUMS = 10_000_000
 """The limits in a program, times the steps."""
-PLAN_GAP, PLAN_NODES = 1e-3, 1000
+PLAN_GAP, PLAN_NODES = 2e-3, 200
+PLAN_SPREADS = (0.05, 0.1, 0.2, 0.5) * 5
+"""Whole shipments need more itineraries than shares do. Prices that are shaken by so much give them."""
+PLAN_SURCHARGE = 1000
+"""At so many times the prices, each shipment finds a way round all that is scarce."""
 
 
 class Bound(NamedTuple):
     value: float
     prices: np.ndarray
     """For a tonne of each limit. `Model.split` tells them apart."""
+
+
+class Hindsight(NamedTuple):
+    plan: Plan
+    objective: float
 
 
 class Program(NamedTuple):
@@ -71,12 +80,16 @@ def best_bound(model: Model) -> Bound:
     return _generate_columns(model, _ascend(model, best))
 
 
-def hindsight_plan(scenario: Scenario) -> Plan:
+def best_in_hindsight(scenario: Scenario) -> Hindsight:
     """The best plan that HiGHS finds among the itineraries of the bound, with no shipment split."""
     from scipy.optimize import milp
 
     model = Model(scenario)
-    limits, count = np.flatnonzero(best_bound(model).prices), len(model.costs)
+    prices, rng = best_bound(model).prices, np.random.default_rng(0)
+    for spread in PLAN_SPREADS:
+        model.bound(model.allowed(prices * rng.lognormal(0, spread, len(prices))))
+    model.bound(model.allowed(prices * PLAN_SURCHARGE))
+    limits, count = np.flatnonzero(prices), len(model.costs)
     while True:
         costs, usage, choice = _program(model, limits)
         result = milp(
@@ -94,7 +107,8 @@ def hindsight_plan(scenario: Scenario) -> Plan:
     legs["shipment"], legs["service"], legs["departure"] = model.owners[itinerary], service, departure
     legs["arrival"], legs["wait"] = departure + scenario.network.services["duration"][service], HELD
     legs = legs[np.argsort(legs["shipment"], kind="stable")]
-    return Plan(legs, model.sizes, scenario.certain_disruptions(), np.zeros(scenario.network.steps))
+    plan = Plan(legs, model.sizes, scenario.certain_disruptions(), np.zeros(scenario.network.steps))
+    return Hindsight(plan, float(result.fun))
 
 
 def _ascend(model: Model, best: Bound) -> Bound:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from wayside_envs.cargo.bound_search import Tariff, Timetable, search_itineraries
-from wayside_envs.cargo.scenario import SPARE, Scenario
+from wayside_envs.cargo.scenario import SPARE, Penalties, Scenario
 
 MOST_TRIES = 300_000_000
 """The departures that one round of searches may try, shared evenly among the shipments."""
@@ -57,7 +57,7 @@ class Model:
             transfer_cost=weights.cost * terminals["transfer_cost"],
             step_cost=float(weights.time * network.step_hours),
             step_hours=float(network.step_hours),
-            penalties=scenario.penalties._make(map(float, scenario.penalties)),
+            penalties=Penalties(*map(float, scenario.penalties)),
         )
         self.limits += SPARE
         self.effort = 0

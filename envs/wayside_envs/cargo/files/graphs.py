@@ -6,8 +6,6 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from wayside_envs.cargo.files.columns import TABLES
 from wayside_envs.cargo.files.reading import read_scenarios, scenario_from
 from wayside_envs.cargo.files.tables import Row, Table, fault, read_header, read_row, write_table
@@ -30,7 +28,7 @@ def save_graph(
     of the other records, are the tables' columns. A node may also have a `pos`.
     """
     folder, ways = Path(folder), {} if graph.is_directed() else {"both_ways": True}
-    records = {
+    records: dict[str, list[tuple[str, Record]]] = {
         "terminals": [(f"node {node!r}", _terminal(node, data)) for node, data in graph.nodes(data=True)],
         "services": [
             (f"edge {(origin, destination)!r}", {"origin": origin, "destination": destination, **ways, **data})
@@ -61,11 +59,11 @@ def _terminal(node: Any, data: Record) -> Record:
 
 def _row(kind: str, place: str, record: Record) -> Row:
     columns = read_header(kind, Row("graph", place, {}), [str(key) for key in record])
-    return read_row("graph", place, zip(columns, map(_text, record.values()), strict=True))
+    return read_row("graph", place, zip(columns, map(_text, columns, record.values()), strict=True))
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, list | tuple | set | range | np.ndarray):
-        return "; ".join(map(_text, value))
+def _text(column: str | None, value: Any) -> str:
+    if column in ("days", "departures", "modes") and isinstance(value, Iterable) and not isinstance(value, str):
+        return "; ".join(map(str, value))
     is_missing = value is None or (isinstance(value, Real) and math.isnan(value))
     return "" if is_missing else str(value)

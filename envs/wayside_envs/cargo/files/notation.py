@@ -38,7 +38,8 @@ class Notation(NamedTuple):
 
     def seen_in(self, cells: Iterable[str]) -> "Notation":
         """With the habits that these cells show, if they agree."""
-        marks, orders = set(), set()
+        marks: set[str] = set()
+        orders: set[bool | None] = set()
         for cell in set(cells):
             if len(numbers := _numbers(re.sub(f"{CURRENCY}|%", "", cell).strip())) == 1:
                 marks.update(numbers)
@@ -76,6 +77,8 @@ class Notation(NamedTuple):
                 raise InputError(
                     f"{shown(text)} is past {MAX_HOURS:,} hours; if it is a date, write it like 2027-03-31"
                 )
+            if hours < 0:
+                raise InputError(f"{shown(text)} is negative")
             return hours
         days = dates_meant(text)
         if not days:

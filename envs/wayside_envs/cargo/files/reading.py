@@ -13,7 +13,19 @@ from wayside_envs.cargo.files.sources import find_tables
 from wayside_envs.cargo.files.tables import Row, Table, fault, shown
 from wayside_envs.cargo.files.times import Calendar, DatedScenario
 from wayside_envs.cargo.files.values import Reader, in_cell, record
-from wayside_envs.cargo.records import MAX_TERMINALS, Disruption, RecordError, Shipment, Terminal, build_scenario
+from wayside_envs.cargo.records import (
+    MAX_DEPARTURES,
+    MAX_STEPS,
+    MAX_TERMINALS,
+    RUN_OUT_HOURS,
+    Disruption,
+    RecordError,
+    Service,
+    Shipment,
+    Terminal,
+    Terms,
+    build_scenario,
+)
 from wayside_envs.cargo.scenario import Scenario
 from wayside_envs.errors import InputError
 
@@ -51,16 +63,28 @@ def scenario_from(name: str, tables: dict[str, Table]) -> Scenario:
     }
     if not records["services"]:
         raise fault(services.file, f"every departure is before the start, {calendar.start or 'hour 0'}")
+    listed = {kind: [one for _, one in pairs] for kind, pairs in records.items()}
+    hours = settings.terms.horizon_hours or _horizon(records["services"], records["shipments"], settings.terms)
     try:
-        listed = {kind: [one for _, one in pairs] for kind, pairs in records.items()}
-        scenario = build_scenario(name, terms=settings.terms, **listed)
+        scenario = build_scenario(name, terms=settings.terms.model_copy(update={"horizon_hours": hours}), **listed)
     except RecordError as error:
         raise records[error.table][error.index][0].fault(error.cause) from None
     except InputError as error:
-        raise fault(
-            tables["shipments"].file, f"{error} in settings.csv" if "step_hours" in str(error) else str(error)
-        ) from None
+        raise fault(name, str(error)) from None
     return DatedScenario(**vars(scenario), start=calendar.start)
+
+
+def _horizon(services: list[tuple[Row, Service]], shipments: list[tuple[Row, Shipment]], terms: Terms) -> float:
+    """Long enough for voyages of weeks too."""
+    slowest, voyage = max(((row, one.hours) for row, one in services), key=lambda pair: pair[1])
+    latest, last = max(((row, one.deadline or one.release) for row, one in shipments), key=lambda pair: pair[1])
+    hours, most = last + RUN_OUT_HOURS + 2 * voyage, min(MAX_STEPS, MAX_DEPARTURES // len(services))
+    if hours > most * terms.step_hours:
+        raise (latest if last > voyage else slowest).fault(
+            f"makes the episode {hours:,.0f} hours long, and the limit is {most:,} steps of {terms.step_hours:g}; "
+            "mend the row, or set horizon_hours or step_hours in settings.csv"
+        )
+    return hours
 
 
 def _named_once(rows: Values) -> Values:

@@ -18,8 +18,10 @@ MAX_DEPARTURES = 200_000
 def read_services(table: Table, reader: Reader, calendar: Calendar, step: float) -> list[tuple[Row, Service]]:
     """Rows that differ only in their departures become one service."""
     merged: dict[Service, dict[float | None, Row]] = {}
-    count = 0
+    count, with_carbon = 0, next((row for row in table.rows if _tells_carbon(row)), None)
     for row, values in reader.values(table):
+        if with_carbon and not _tells_carbon(row):
+            raise row.fault(f"has neither carbon nor a distance, unlike {with_carbon.place}; write 0 if it emits none")
         for service, departure in _departures(row, values, reader, calendar, step):
             first = merged.setdefault(service, {}).get(departure)
             if first and (first is not row or departure is None):
@@ -36,6 +38,10 @@ def read_services(table: Table, reader: Reader, calendar: Calendar, step: float)
         if coming or not departures:
             services.append((next(iter(rows.values())), service.model_copy(update={"departures": coming})))
     return services
+
+
+def _tells_carbon(row: Row) -> bool:
+    return "carbon" in row.cells or "distance" in row.cells
 
 
 def _departures(
@@ -70,7 +76,8 @@ def _departures(
         )
     both_ways = values.pop("both_ways", False)
     service = record(Service, row, values)
-    for hour in departures.hours or [0.0 if period else None]:
+    hours: list[float | None] = [*departures.hours] or [0.0 if period else None]
+    for hour in hours:
         timed = service
         if hour is not None:
             hour = hour % period if period and hour < 0 else hour
@@ -82,7 +89,7 @@ def _departures(
 
 
 def _duration(row: Row, departures: Times, arrival: Times) -> float:
-    spans = {round(end - start, 4) for start in departures.hours for end in arrival.hours}
+    spans = {round(end - start, 4) for start in departures.hours for end in arrival.hours[:2]}
     if arrival.period:
         spans = {round(span % arrival.period, 4) for span in spans}
     if len(spans) != 1:

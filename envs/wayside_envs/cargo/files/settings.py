@@ -36,7 +36,8 @@ def read_settings(table: Table) -> Settings:
     )
     cells = [folded(row.cells["value"]) for row in rows.values()]
     reader = Reader(notation._replace(has_commas=table.separator == ",").seen_in(cells), {})
-    start, terms = None, {}
+    terms: dict[str, Any] = {}
+    start = None
     for name, row in rows.items():
         with in_cell(row, name):
             value = reader.value(SETTINGS[name], row.cells["value"])

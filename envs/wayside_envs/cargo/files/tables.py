@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -10,18 +11,16 @@ from itertools import islice
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
-
 from wayside_envs.cargo.files.columns import NOTES, TABLES, column_names, keyword
 from wayside_envs.cargo.records import MAX_SHIPMENTS
 from wayside_envs.errors import InputError
+from wayside_envs.spreadsheet import FORMULA, inert
 
 MAX_ROWS = MAX_SHIPMENTS
 MAX_CELL = 10_000
 HEADER_ROWS = 20
 """The header is among this many first lines."""
 SEPARATORS = ",;\t|"
-_FORMULA = r"(?=\s*[-+=@])"
 
 
 class Row(NamedTuple):
@@ -55,25 +54,27 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def read_table(kind: str, path: PurePath, data: bytes) -> Table:
-    decoded = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None:
-        raise fault(path, "not text in UTF-8, UTF-16 or Western Windows encoding; save it as CSV UTF-8")
-    text = str(decoded)
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        breaks = data.count(b"\n", 0, error.start)
+        cause = "not UTF-8 or UTF-16, and a Windows code page leaves open which letters are meant"
+        raise fault(path, f"line {breaks + 1}: {cause}; save the file as CSV UTF-8") from None
     if not text.strip():
         raise fault(path, "the file is empty")
     separator, header_row = _find_header(kind, path, text)
-    lines, number = [], 0
+    top: list[tuple[int, list[str]]] = []
+    body, number = top.copy(), 0
     try:
         for number, line in enumerate(_reader(text, separator, strict=True), 1):
-            if len(lines) > MAX_ROWS + HEADER_ROWS:
+            if any(map(str.isalnum, "".join(line))):
+                (body if number > header_row else top).append((number, line))
+            if len(body) > MAX_ROWS:
                 raise fault(path, f"has more than {MAX_ROWS:,} rows, which is the limit")
-            if "".join(line).strip():
-                lines.append((number, line))
     except csv.Error:
         raise fault(path, f"row {number + 1}: a quote does not close its cell, or a cell has no end") from None
-    header = next((line for number, line in lines if number == header_row), [])
-    body = [(number, line) for number, line in lines if number > header_row]
-    for number, line in lines[: len(lines) - len(body) - 1]:
+    header = top.pop()[1] if top else []
+    for number, line in top:
         if _filled(line) >= max(3, _filled(header) - 1):
             raise fault(path, f"row {number}: looks like data, but is above the header in row {header_row}")
     columns = read_header(kind, Row(path, f"row {header_row}", {}), header)
@@ -91,7 +92,8 @@ def read_table(kind: str, path: PurePath, data: bytes) -> Table:
 
 def read_header(kind: str, place: Row, header: Sequence[str]) -> list[str | None]:
     """The column that each name stands for, or None if it is passed over."""
-    names, columns = column_names(kind), []
+    names = column_names(kind)
+    columns: list[str | None] = []
     for text in header:
         column = None if text.strip().startswith("#") else names.get(key := keyword(text))
         if column and column in columns:
@@ -123,15 +125,12 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def _inert(cell: object) -> object:
-    """Also after what a spreadsheet in another locale takes for a separator."""
-    if not isinstance(cell, str) or re.fullmatch(r"-\d+(\.\d+)?", cell):
-        return cell
-    return re.sub(rf"(^|[;\t\r\n]){_FORMULA}", r"\1'", cell)
+    return inert(cell) if isinstance(cell, str) and not re.fullmatch(r"-\d+(\.\d+)?", cell) else cell
 
 
 def _tidy(cell: str) -> str:
     spaced = " ".join(re.sub("[\0\u200b\ufeff]", "", cell).split())
-    return unicodedata.normalize("NFC", re.sub(rf"(^|;)'{_FORMULA}", r"\1", spaced) if "'" in spaced else spaced)
+    return unicodedata.normalize("NFC", re.sub(rf"(^|;)'{FORMULA}", r"\1", spaced) if "'" in spaced else spaced)
 
 
 def _find_header(kind: str, path: PurePath, text: str) -> tuple[str, int]:

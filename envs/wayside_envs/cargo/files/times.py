@@ -60,10 +60,11 @@ class Calendar(NamedTuple):
         return Times([self.hours(notation.moment(part)) for part in parts], None)
 
     def _recurring(self, text: str) -> Times:
-        hours, days, has_time = [], [], False
+        days: list[int] = []
+        hours, has_time = [], False
         for token in re.findall(rf"{CLOCK}|[a-z]+(?: ?[-\u2013] ?[a-z]+)?|[^ ,;|/&.]+", text):
             if re.fullmatch(CLOCK, token):
-                hours += [day * DAY + clock_hours(token) for day in days or range(7)]
+                hours += [day * DAY + clock_hours(token) for day in set(days) or range(7)]
             else:
                 days = ([] if has_time else days) + _weekdays(token, text)
             has_time = token[0].isdigit()
