@@ -9,10 +9,12 @@ DATA = Path(os.environ.get("WAYSIDE_DATA", Path(__file__).parents[2] / "shared" 
 ECML = DATA / "ecml2026"
 CURRICULUM = ECML / "example_curriculum.zip"
 LADDER = DATA / "ladder"
+RESCO = DATA / "resco"
 
 needs_data = pytest.mark.skipif(
     not (ECML.is_dir() and LADDER.is_dir()), reason="set WAYSIDE_DATA to a folder with ecml2026/ and ladder/"
 )
+needs_resco = pytest.mark.skipif(not RESCO.is_dir(), reason="set WAYSIDE_DATA to a folder with resco/")
 
 THOROUGH = bool(os.environ.get("WAYSIDE_THOROUGH"))
 """Whether to run the long forms of the tests that have one."""

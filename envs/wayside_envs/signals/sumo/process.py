@@ -25,7 +25,7 @@ class SumoProcess:
 
     def __init__(self, inputs: Inputs, seed: int) -> None:
         if not (find_spec("libsumo") and find_spec("sumolib")):
-            raise InputError(f"{inputs.path}: needs SUMO; install it with: pip install 'wayside[sumo]'")
+            raise InputError(f"{inputs.path}: needs SUMO; install Wayside with its extra `sumo`: pip install '.[sumo]'")
         self._inputs = inputs
         self._folder = Path(tempfile.mkdtemp(prefix="wayside-sumo-"))
         files: dict[str, list[str]] = {}
