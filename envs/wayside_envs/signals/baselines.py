@@ -13,6 +13,8 @@ EXTENDING = 2.0
 
 ARRIVAL_WEIGHT, INERTIA, CHANGE_COST = 1.0, 1.2, 0.5
 """`max-pressure` adds those about to arrive to the queues, and favours the current phase by a factor and a sum."""
+MAX_RED = 180.0
+"""It serves a vehicle that has stood at red for this long, whatever the pressure."""
 
 
 def fixed_time(simulator: Simulator, seed: int) -> Policy:
@@ -48,6 +50,8 @@ def max_pressure(simulator: Simulator, seed: int) -> Policy:
         seen = rows.observation
         pressure = phase_feature(seen, "pressure") + ARRIVAL_WEIGHT * phase_feature(seen, "arriving")
         pressure += phase_feature(seen, "current") * ((INERTIA - 1) * np.maximum(pressure, 0) + CHANGE_COST)
+        is_overdue = (phase_feature(seen, "longest_wait") > MAX_RED) & (phase_feature(seen, "newly") > 0.5)
+        pressure = np.where(is_overdue, phase_feature(seen, "longest_wait") * 1e3, pressure)
         return _preempt(rows, np.where(rows.mask, pressure, -np.inf)[:, :OVERRIDE].argmax(axis=1))
 
     return act

@@ -26,7 +26,8 @@ def advance(
     scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table, follows_plans: bool, upstream_share: float
 ) -> tuple[int, int]:
     """As `SceneBatch.advance` asks. A scene that has just started has no choices, and only gives its first rows."""
-    rows, taken = np.int64(0), 0
+    rows: Any = np.int64(0)  # a literal 0 would compile `write_rows` twice
+    taken = 0
     for number in range(len(scenes)):
         if running[number]:
             scene = scenes[number]

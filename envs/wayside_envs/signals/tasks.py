@@ -174,7 +174,8 @@ def _observe_lane(
     lane, seen = scenario.network.lanes[approach["lane"]], control.seen[approach["first"] : approach["end"]]
     east, north = scenario.network.points[lane["end_point"] - 2] - scenario.network.points[lane["end_point"] - 1]
     stretch, waits = min(float(lane["length"]), RANGE), seen["waited"][seen["speed"] < HALTED]
-    taken = (MIXED_TRAFFIC["length"] + MIXED_TRAFFIC["gap"])[seen["kind"][seen["distance"] < stretch]].sum()
+    within = MIXED_TRAFFIC[seen["kind"][seen["distance"] < stretch]]
+    taken = within["length"].sum() + within["gap"].sum()
     kinds = np.bincount(seen["kind"] if len(seen) else [CAR], minlength=len(KINDS))
     return LaneObservation(
         direction=("N" if north > 0 else "S") if abs(north) > abs(east) else ("E" if east > 0 else "W"),

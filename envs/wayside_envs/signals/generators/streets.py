@@ -1,6 +1,5 @@
 """Where the junctions of a generated town lie, and which streets join them."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +60,7 @@ def lay_out(settings: NetworkSettings, irregularity: float, rng: np.random.Gener
 
 def _lines(count: int, settings: NetworkSettings, rng: np.random.Generator) -> list[float]:
     """The coordinates of the streets, between those of the two edges of the map."""
-    gaps = np.exp(rng.uniform(*map(math.log, ends(settings.spacing)), count + 1))
+    low, high = ends(settings.spacing)
+    gaps = low * (high / low) ** rng.random(count + 1)
     gaps[[0, -1]] = np.maximum(gaps[[0, -1]], SHORTEST_ENTRY)
     return [0.0, *gaps.cumsum().round(1).tolist()]
