@@ -2,11 +2,11 @@
 
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import cachetools
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
+from pydantic import BeforeValidator, Field
 
 from wayside_envs.contract import Settings
 from wayside_envs.errors import InputError
@@ -16,23 +16,12 @@ from wayside_envs.rail.generators.platforms import scene_nodes, scene_platforms
 from wayside_envs.rail.generators.timetables import Demand, one_off_timetable, periodic_timetable
 from wayside_envs.rail.network import Network
 from wayside_envs.rail.scenario import MAX_STEPS, Malfunctions, RandomState, Scenario
+from wayside_envs.ranges import Ranged, ends, pick, span
 
 DEPARTURE_DELAY = 2, 5
 CACHE_BYTES = 1 << 30
 """Room for the default pool of the largest networks."""
 NETWORK_FIELDS = "stations", "single_track", "networks", "network_seed"
-
-Number = TypeVar("Number")
-
-
-def _low_first(pair: tuple[float, float]) -> tuple[float, float]:
-    if pair[0] > pair[1]:
-        raise ValueError("a range is [low, high]")
-    return pair
-
-
-def _shape(value: Any) -> str:
-    return "range" if isinstance(value, list | tuple) else "number"
 
 
 def _quotient(value: Any) -> Any:
@@ -42,11 +31,6 @@ def _quotient(value: Any) -> Any:
         return value
 
 
-Ranged = Annotated[
-    Annotated[Number, Tag("number")] | Annotated[tuple[Number, Number], AfterValidator(_low_first), Tag("range")],
-    Discriminator(_shape),
-]
-"""A number, or `[low, high]` with both ends included."""
 Share = Annotated[float, BeforeValidator(_quotient), Field(ge=0, le=1)]
 Speed = Annotated[float, BeforeValidator(_quotient), Field(ge=0.2, le=1)]
 
@@ -92,7 +76,7 @@ class GeneratedSource:
     def __init__(self, settings: GeneratorSettings, name: str | None = None) -> None:
         self.settings = settings
         self.name = name or _describe(settings)
-        self.max_agents: int = _ends(settings.trains)[1]
+        self.max_agents: int = ends(settings.trains)[1]
         self._scenes = settings.scene if isinstance(settings.scene, tuple) else (settings.scene,)
         self._speeds = np.array([Fraction(v).limit_denominator(100).as_integer_ratio() for v in settings.speeds])
         self._map = _load_map(settings)
@@ -102,22 +86,22 @@ class GeneratedSource:
     def draw(self, seed: int) -> Scenario:
         settings, rng = self.settings, np.random.default_rng(seed)
         network = self._map or _pool_network(
-            _ends(settings.stations),
-            _ends(settings.single_track),
+            ends(settings.stations),
+            ends(settings.single_track),
             settings.network_seed,
             int(rng.integers(settings.networks)),
         )
         table = scene_platforms(network, self._scenes[rng.integers(len(self._scenes))])
-        trains, factor = _pick(settings.trains, rng), _pick(settings.travel_factor, rng)
-        demand = Demand(trains, _ends(settings.line_length), self._speeds, factor)
+        trains, factor = pick(settings.trains, rng), pick(settings.travel_factor, rng)
+        demand = Demand(trains, ends(settings.line_length), self._speeds, factor)
         if settings.period is None:
             timetable = one_off_timetable(table, demand, rng)
         else:
-            timetable = periodic_timetable(table, demand, _pick(settings.period, rng), rng)
+            timetable = periodic_timetable(table, demand, pick(settings.period, rng), rng)
         if timetable.max_steps > MAX_STEPS:
             raise InputError(f"{self.name}: the lines are too long or slow for the limit of {MAX_STEPS} steps")
-        delays = Malfunctions(_pick(settings.departure_delay_rate, rng), *DEPARTURE_DELAY, at_stops=True)
-        rate, durations = _pick(settings.malfunction_rate, rng), _ends(settings.malfunction_duration)
+        delays = Malfunctions(pick(settings.departure_delay_rate, rng), *DEPARTURE_DELAY, at_stops=True)
+        rate, durations = pick(settings.malfunction_rate, rng), ends(settings.malfunction_duration)
         # With a block of its own, the episode's generator need not run through a million draws to make one.
         breakdowns = Malfunctions(rate, *durations, block_state=RandomState.draw(rng))
         malfunctions = tuple(kind for kind in (delays, breakdowns) if kind.rate > 0)
@@ -126,7 +110,7 @@ class GeneratedSource:
     def _check_scene(self, scene: str | None) -> None:
         if self._map is None:
             place, known = "a generated network", list(REGIONS)
-            stations = _ends(self.settings.stations)[0]
+            stations = ends(self.settings.stations)[0]
             stations = stations if scene is None else region_size(stations)
         else:
             place = str(self.settings.stations_file or self.settings.map)
@@ -136,7 +120,7 @@ class GeneratedSource:
             if scene not in known:
                 raise InputError(f"{place} has no scene {scene!r}; it has {', '.join(known) or 'none'}")
             place = f"scene {scene!r} of {place}"
-        if stations < (stops := _ends(self.settings.line_length)[0]):
+        if stations < (stops := ends(self.settings.line_length)[0]):
             raise InputError(f"{place} has too few stations ({stations}) for a line_length of {stops}")
         if self._map is not None and not scene_platforms(self._map, scene).has_line():
             raise InputError(f"{place} has no station from which a train can reach another")
@@ -161,30 +145,16 @@ def _table_bytes(network: Network) -> int:
 @cachetools.cached(cachetools.LRUCache(CACHE_BYTES, _table_bytes))
 def _pool_network(stations: tuple[int, int], single_track: tuple[float, float], pool: int, index: int) -> Network:
     rng = np.random.default_rng(np.random.SeedSequence(pool, spawn_key=(index,)))
-    return generate_network(_pick(stations, rng), rng.uniform(*single_track), rng)
-
-
-def _ends(value: Any) -> tuple[Any, Any]:
-    return value if isinstance(value, tuple) else (value, value)
-
-
-def _pick(value: Any, rng: np.random.Generator) -> Any:
-    if not isinstance(value, tuple):
-        return value
-    low, high = value
-    return int(rng.integers(low, high + 1)) if isinstance(low, int) else rng.uniform(low, high)
+    return generate_network(pick(stations, rng), rng.uniform(*single_track), rng)
 
 
 def _describe(settings: GeneratorSettings) -> str:
-    def span(value: Any) -> str:
-        return "-".join(map(str, dict.fromkeys(_ends(value))))
-
     parts = [
         settings.map.stem if settings.map else f"{span(settings.stations)} stations",
         "+".join(settings.scene) if isinstance(settings.scene, tuple) else settings.scene,
-        "1 train" if _ends(settings.trains) == (1, 1) else f"{span(settings.trains)} trains",
+        "1 train" if ends(settings.trains) == (1, 1) else f"{span(settings.trains)} trains",
         settings.period and f"every {span(settings.period)}",
-        _ends(settings.malfunction_rate)[1] and "breakdowns",
-        _ends(settings.departure_delay_rate)[1] and "delays",
+        ends(settings.malfunction_rate)[1] and "breakdowns",
+        ends(settings.departure_delay_rate)[1] and "delays",
     ]
     return ", ".join(str(part) for part in parts if part)
