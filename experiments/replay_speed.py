@@ -3,6 +3,7 @@
     python experiments/replay_speed.py PAGE.html...
 
 Times are summed over all of the browser's processes. It draws without a GPU, in a window of 1400 by 850.
+The page is told that each frame took a sixtieth of a second, so its work does not depend on the load of the machine.
 """
 
 import shutil
@@ -13,16 +14,19 @@ from pathlib import Path
 import psutil
 from playwright.sync_api import Page, sync_playwright
 
-FRAMES = 60
+FRAMES = 90
 OFFLINE = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
 PLAY = """async ([frames, zooms]) => {
   const scrub = document.getElementById("scrub"), press = (id) => document.getElementById(id).click();
+  const nextFrame = (window.realFrame ??= requestAnimationFrame);
+  window.requestAnimationFrame = (draw) => nextFrame(() => draw(window.steadyClock ?? 0));
   scrub.value = (Number(scrub.min) + Number(scrub.max)) / 2;
   scrub.dispatchEvent(new Event("input"));
   press("play");
   for (let frame = 0; frame < frames; frame++) {
     if (zooms) press(frame % 2 ? "zoom-out" : "zoom-in");
-    await new Promise(requestAnimationFrame);
+    window.steadyClock = (window.steadyClock ?? 1e6) + 1000 / 60;
+    await new Promise(nextFrame);
   }
   press("play");
 }"""

@@ -140,6 +140,10 @@ class Viewer(ABC):
     @abstractmethod
     def frame(self) -> Frame: ...
 
+    def is_settled(self) -> bool:
+        """False has a replay put off the frame of this time, until the choices that belong in it have been made."""
+        return True
+
     def reset(self) -> Rows:
         """As the simulator's own, on a new simulator. It may stop sooner, as `step` may."""
         return self.simulator.reset()

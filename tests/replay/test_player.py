@@ -41,7 +41,7 @@ def seek(page, time):
     page.locator("#scrub").evaluate("(at, time) => { at.value = time; at.dispatchEvent(new Event('input')) }", time)
 
 
-def patch_of(page, colour, canvas=".map canvas:last-child"):
+def patch_of(page, colour, canvas=".map .front"):
     """The middle of the pixels in this colour and their number, or None."""
     return page.evaluate(MIDDLE_OF, [canvas, int(colour[1:], 16)])
 

@@ -33,7 +33,7 @@ def watched(player, log):
 def check_same_episode(policy, scenario):
     player, scored, filmed = load_player(policy), [], []
     source = open_sources(player.domain, scenario)[0]
-    metrics = play_episode(*watched(player, scored), source.draw(3), 3)
+    metrics = play_episode(*watched(player, scored), source.draw(3), 3, appraise=False)
     assert film(policy, watched(player, filmed), source, 3).metrics == pytest.approx(metrics, 0, 0, nan_ok=True)
     assert scored
     assert filmed == scored

@@ -1,11 +1,17 @@
 """What each domain draws, against what its simulator reports by other means."""
 
 from itertools import groupby
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
+from PIL import ImageColor
 
 from wayside.evaluate import play_out
+from wayside.pages.picture import Painter
 from wayside.pages.recording import Camera, viewer_of
+from wayside_envs.drawing import AMBER, BLUE
 from wayside_envs.rail.dynamics import play
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.state import BROKEN, Railway
@@ -32,9 +38,9 @@ def state_names(recording, layer):
 
 def test_the_story_of_two_trains_that_meet(meeting):
     names, other = state_names(meeting.recording, 0), series(meeting.recording, 0, "other")
-    stories = [[name for name, _ in groupby(own) if name != "Not let in"] for own in names.T]
-    assert stories[0] == ["Not yet due", "Running", "Dwelling", "Running", "Arrived"]
-    assert stories[1] == ["Not yet due", "Running", "Waiting", "Running", "Running late", "Arrived"]
+    stories = [[name for name, _ in groupby(own)] for own in names.T]
+    assert stories[0] == ["Not yet due", "Ready", "Running", "Dwelling", "Running", "Arrived"]
+    assert stories[1] == ["Not yet due", "Ready", "Running", "Waiting", "Running", "Running late", "Arrived"]
     assert np.flatnonzero(names[:, 0] == "Dwelling")[-1] == 14
     assert set(other[names[:, 1] == "Waiting", 1]) == {0}
     assert np.flatnonzero(names[:, 1] == "Running late")[0] == 21
@@ -98,3 +104,13 @@ def test_the_parcels_that_reach_retail_add_up_to_what_was_delivered():
     has_arrived = state_names(camera.recording, 0)[-1] == "Unloaded"
     assert abs(volume[has_arrived & (dest >= 10)].sum() - metrics["delivered"]) < 1e-6
     assert metrics["delivered"] > 200
+
+
+def test_the_manuals_viewer_draws():
+    manual = (Path(__file__).parents[2] / "docs" / "replays.md").read_text()
+    names = {}
+    exec(manual.partition("```python")[2].partition("```")[0], names)
+    viewer = names["LaneViewer"](SimpleNamespace(now=0, position=np.array([10, 90]), ahead=np.array([1, -1])))
+    picture = np.asarray(Painter(viewer.chart()).paint(viewer.time(), viewer.frame()))[:-50]
+    behind, ahead = ((picture == ImageColor.getrgb(colour)).all(axis=2).nonzero()[1].mean() for colour in (AMBER, BLUE))
+    assert (behind, ahead) == pytest.approx((44 + 63.2, 44 + 568.8), abs=1)

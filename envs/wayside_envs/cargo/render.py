@@ -34,13 +34,13 @@ from wayside_envs.drawing import (
 EXTENT = 1000
 """The longer side of the map, whatever the scenario's unit."""
 LOOKS = {
-    "truck": ("#7a5c3a", "#ece7e0", 0.0),
+    "truck": ("#7a5c3a", "#e6dfd5", 0.0),
     "rail": (BLUE, "#a9c6ec", 0.07),
     "ship": (TEAL, "#a5dde2", -0.1),
     "air": ("#d6409f", "#f6d3e9", 0.18),
 }
 """The colour of a mode's shipments and of its lines, and how far those bend so that they lie apart."""
-BOOKING = "It is booked on {service} to {next}, which leaves on {departs}."
+BOOKING = "It is booked to leave for {next} on {departs}."
 CAUSES = {
     rules.FULL: "Departures are full.",
     rules.HANDLING: "The terminal is at its handling limit.",
@@ -65,7 +65,7 @@ TERMINAL_FACTS = {
 
 def _shipment_states(gap: float) -> dict[str, State]:
     """Each state on the way has a twin for after the deadline."""
-    riding = "On {service} to {next}, where it arrives on {arrives}."
+    riding = "It reaches {next} on {arrives}."
     states = {mode: State(f"By {mode}", LOOKS[mode][0], "crate", riding) for mode in MODES}
     standing = {
         "choosing": State("At a terminal", GREY, "crate", "It is choosing its way on."),
@@ -82,12 +82,13 @@ def _shipment_states(gap: float) -> dict[str, State]:
     overdue = {
         f"overdue {key}": replace(state, name="Overdue", colour=PURPLE, trouble=True) for key, state in states.items()
     }
-    return states | overdue | {
+    ends = {
         "lost": State("Overdue", PURPLE, "crate", "It was never delivered.", trouble=True, gap=gap),
         "ordered": State("Not released", GREY, "hidden", "It is released on {ready}."),
         "delivered": State("Delivered", GREY, "hidden", "On {ready}, in time."),
         "late": State("Delivered late", GREY, "hidden", "On {ready}."),
-    }  # fmt: skip
+    }
+    return states | overdue | ends
 
 
 class CargoViewer(Viewer):
@@ -96,10 +97,13 @@ class CargoViewer(Viewer):
     simulator: CargoSimulator
 
     def reset(self) -> Rows:
-        return self.step(np.zeros(0, np.int64))
+        return self.simulator.step(np.zeros(0, np.int64), most_steps=1)
 
     def step(self, actions: np.ndarray) -> Rows:
-        return self.simulator.step(actions, most_steps=1)
+        return self.simulator.step(actions, most_steps=int(self.is_settled()))
+
+    def is_settled(self) -> bool:
+        return not self.simulator.scenes[0].control["asked"][0]
 
     def time(self) -> float:
         return float(self.simulator.scenes[0].control["step"][0] * self.simulator.scenarios[0].network.step_hours)
@@ -116,16 +120,14 @@ class CargoViewer(Viewer):
             for mode, name in enumerate(MODES)
         ]
         disc, crate = (18, 10) if count <= 50 else (16, 6) if count <= 2000 else (9, 4)
+        targets = places[scenario.shipments["destination"]].tolist()
         deadlines = (scenario.shipments["deadline"] * network.step_hours).tolist()
         shipments = Layer(
             names=[f"Shipment {name}" for name in scenario.shipment_names or range(count)],
             states=list(_shipment_states(disc / crate / 2 + 0.8).values()),
             size=Size(crate / 2, crate),
             facts=_shipment_facts(scenario),
-            goals=[
-                [Goal(*places[end].tolist(), due)]
-                for end, due in zip(scenario.shipments["destination"], deadlines, strict=True)
-            ],
+            goals=[[Goal(x, y, due)] for (x, y), due in zip(targets, deadlines, strict=True)],
         )
         states = list(TERMINAL_STATES.values())
         terminals = Layer(network.names, states, Size(disc / 2, disc), TERMINAL_FACTS, ("stock", "storage"))
@@ -134,7 +136,9 @@ class CargoViewer(Viewer):
             strokes=strokes,
             layers=[shipments, terminals],
             clock="hour",
-            landmarks=[Landmark(name, *place) for name, place in zip(network.names, places.tolist(), strict=True)],
+            landmarks=[
+                Landmark(name, x, y, up=disc / 2) for name, (x, y) in zip(network.names, places.tolist(), strict=True)
+            ],
         )
 
     def frame(self) -> Frame:
@@ -202,7 +206,7 @@ def _shipment_facts(scenario: Scenario) -> dict[str, Fact]:
         "priority": Fact("Priority", decimals=1),
         "cost": Fact("Cost so far"),
         "carbon": Fact("Carbon so far", unit="kg"),
-        "service": Fact("", "word", words=scenario.network.service_names),
+        "service": Fact("Service", "word", words=scenario.network.service_names),
         "next": Fact("", "word", words=terminals),
         **dict.fromkeys(("departs", "arrives", "ready"), Fact("", "time", decimals=2)),
     }

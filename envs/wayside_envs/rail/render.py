@@ -8,6 +8,7 @@ from wayside_envs.contract import Rows
 from wayside_envs.drawing import (
     AMBER,
     BLUE,
+    GREEN,
     GREY,
     PALE,
     PAPER,
@@ -41,6 +42,8 @@ STATES = {
     "giving way": State("Waiting", AMBER, "wagon", "At a red signal: {other} is to go first.", trouble=True),
     "broken": State("Broken down", RED, "wagon", "It is out for another {down}.", trouble=True),
     "broken off": State("Broken down", RED, "crate", "Not yet on the map, and out for another {down}.", trouble=True),
+    "ready": State("Ready", GREEN, "crate", "Its departure time has just come."),
+    "offered": State("Not let in", SLATE, "crate", "Ready, and is being offered a way in now.", trouble=True),
     "occupied": State("Not let in", SLATE, "crate", "Ready, but {other} stands at its origin.", trouble=True),
     "held": State("Not let in", SLATE, "crate", "Ready, but it stayed off at its last choice, {asked}.", trouble=True),
     "no path": State("Not let in", SLATE, "crate", "Ready, but it has had no safe way in yet.", trouble=True),
@@ -136,7 +139,7 @@ class RailViewer(Viewer):
         scenario = self.simulator.scenarios[0]
         stations = [station.platforms for station in scenario.network.stations]
         station_at: dict[Cell, int] = {cell: index for index, cells in enumerate(stations) for cell in cells}
-        station_of_stop = []
+        station_of_stop: list[int] = []
         for first, end in scenario.stops[["first_platform", "end_platform"]].tolist():
             places = scenario.network.places[scenario.platforms[first:end]].tolist()
             cells = tuple((row, column) for row, column, _ in places)
@@ -145,7 +148,7 @@ class RailViewer(Viewer):
             station = next(near, len(stations)) if cells else station_of_stop[-1]
             if station == len(stations):
                 stations.append(cells)
-            station_at = dict.fromkeys(cells, station) | station_at
+            station_at.update({cell: station for cell in cells if cell not in station_at})
             station_of_stop.append(station)
         landmarks = [_landmark(f"Station {index}", scenario.network, cells) for index, cells in enumerate(stations)]
         return landmarks, np.array(station_of_stop)
@@ -156,14 +159,16 @@ _WAITS_FOR_A_TRAIN = [index for index, state in enumerate(STATES.values()) if "{
 
 def _states(scene: Scene, other: np.ndarray, in_the_way: np.ndarray, halts: np.ndarray, late: np.ndarray) -> np.ndarray:
     state, journeys = scene.railway.trains["state"], scene.journeys
-    is_early = scene.railway.trains["departure"] > scene.railway.episode[0]["step"]
+    departure, now = scene.railway.trains["departure"], scene.railway.episode[0]["step"]
     stands, ready = state == flatland.STOPPED, state == flatland.READY
     conditions = {
         "arrived": state == flatland.DONE,
         "early": state == flatland.WAITING,
         "broken": state == flatland.BROKEN,
-        "broken early": (state == flatland.BROKEN_OFF_MAP) & is_early,
+        "broken early": (state == flatland.BROKEN_OFF_MAP) & (now < departure),
         "broken off": state == flatland.BROKEN_OFF_MAP,
+        "ready": ready & (now <= np.maximum(departure, 1)),
+        "offered": ready & journeys["asked"] & (journeys["last_row"] == now),
         "occupied": ready & (other != NONE),
         "held": ready & journeys["asked"],
         "no path": ready,

@@ -96,8 +96,8 @@ class SignalViewer(Viewer):
             ],
             clock="second",
             landmarks=[
-                Landmark(name if len(name) <= 16 else f"{name[:15]}...", *centre, up=22, right=16)
-                for name, centre in zip(network.names, centres.tolist(), strict=True)
+                Landmark(name if len(name) <= 16 else f"{name[:15]}...", x, y, up=22, right=16)
+                for name, (x, y) in zip(network.names, centres.tolist(), strict=True)
                 if 1 < len(centres) <= MOST_NAMED
             ],
         )

@@ -8,6 +8,7 @@ from PIL import Image, ImageColor
 
 from wayside.pages.picture import INK, Painter
 from wayside.pages.replay_page import Take
+from wayside.terminal import printable
 from wayside_envs.drawing import PAPER, SLATE, Chart
 
 MOST_FRAMES, MILLISECONDS = 240, 100
@@ -27,7 +28,8 @@ def animate(title: str, takes: Sequence[Take]) -> bytes:
 
 def _pictures(title: str, take: Take, times: np.ndarray) -> Iterator[Image.Image]:
     recording, painter = take.recording, Painter(take.recording.chart)
-    caption = f"{take.policy} on {title}: score {take.metrics['score']:.4f}"
+    # The end of a long path says the most.
+    caption = printable(f"{take.policy[-30:]} on {title[-30:]}: score {take.metrics['score']:.4f}")
     showings = np.bincount(np.searchsorted(recording.times[1:], times, "right"), minlength=len(recording.times))
     for time, frame, count in zip(recording.times, recording, showings.tolist(), strict=True):
         if count:

@@ -1,13 +1,15 @@
 // Keeps asking the server for the present frame, and shows it.
 
 const PAUSE = 500;
-let stage, known = "";
+let stage;
+let known = "";
 
 async function poll() {
   const address = new URL(data.url, location.href);
   for (const [name, value] of new URLSearchParams(location.search)) address.searchParams.append(name, value);
   address.searchParams.set("known", known);
-  const response = await fetch(address, { cache: "no-store" }), snapshot = await response.json();
+  const response = await fetch(address, { cache: "no-store" });
+  const snapshot = await response.json();
   if (!response.ok) return String(snapshot.detail);
   if (snapshot.chart) stage = new Stage([{ episode: new Episode(snapshot.chart, snapshot) }]);
   else stage.sides[0].episode.load(snapshot);

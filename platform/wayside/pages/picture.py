@@ -32,7 +32,7 @@ class Painter:
         self._background = Image.new("RGB", (FINE * WIDTH, FINE * height), PAPER)
         pen = ImageDraw.Draw(self._background)
         self._draw_strokes(pen)
-        self._draw_landmarks(pen)
+        self._labels = self._place_labels(pen)
         self._draw_legend(pen)
 
     def paint(self, time: float, frame: Frame, caption: str = "") -> Image.Image:
@@ -40,6 +40,8 @@ class Painter:
         pen = ImageDraw.Draw(image)
         for layer, columns in zip(self._chart.layers, frame, strict=True):
             self._draw_layer(pen, layer, columns)
+        for corner, label in self._labels:
+            image.paste(label, corner, label)
         pen.text((FINE * 10, FINE * 8), caption, INK, self._font)
         pen.text((FINE * (WIDTH - 10), FINE * 8), clock_text(self._chart.clock, time), INK, self._font, "ra")
         return image.reduce(FINE)
@@ -53,8 +55,9 @@ class Painter:
                 for way in stroke.ways:
                     pen.line(self._ways[way].ravel().tolist(), stroke.colour, width)
 
-    def _draw_landmarks(self, pen: ImageDraw.ImageDraw) -> None:
-        taken = np.zeros((0, 3))
+    def _place_labels(self, pen: ImageDraw.ImageDraw) -> list[tuple[tuple[int, int], Image.Image]]:
+        """Each name as a small picture, with the place of its corner."""
+        taken, labels = np.zeros((0, 3)), []
         lift = FINE * 10 + max(self._pixels(layer.size) for layer in self._chart.layers) / 2
         for mark in self._chart.landmarks:
             x, y = np.array([mark.x + mark.right, mark.y - mark.up]) * self._scale + self._origin
@@ -62,18 +65,24 @@ class Painter:
             x, y = (x + half, y) if mark.right else (x, y - lift)
             x = min(max(x, half), FINE * WIDTH - half)
             if not ((abs(taken[:, 0] - x) < taken[:, 2] + half) & (abs(taken[:, 1] - y) < FINE * 24)).any():
-                pen.text((x, y), mark.name, SLATE, self._small_font, "mm", stroke_width=FINE, stroke_fill=PAPER)
+                label = Image.new("RGBA", (round(2 * half), FINE * 20), f"{PAPER}00")
+                halo: dict[str, Any] = {"stroke_width": FINE, "stroke_fill": PAPER}
+                ImageDraw.Draw(label).text((half, FINE * 10), mark.name, SLATE, self._small_font, "mm", **halo)
+                labels.append(((round(x - half), round(y - FINE * 10)), label))
                 taken = np.vstack([taken, (x, y, half)])
+        return labels
 
     def _draw_legend(self, pen: ImageDraw.ImageDraw) -> None:
         shown = [state for layer in self._chart.layers[::-1] for state in layer.states if state.shape != "hidden"]
-        entries = [(each.name, each.colour) for each in (*shown, *self._chart.strokes) if each.name]
-        x, y = FINE * 10, self._background.height - FINE * 1.4 * BAND
-        for name, colour in dict(entries).items():
+        entries = {state.name: (state.colour, state.shape == "disc") for state in shown}
+        entries |= {stroke.name: (stroke.colour, False) for stroke in self._chart.strokes if stroke.name}
+        x, y = FINE * 10.0, self._background.height - FINE * 1.4 * BAND
+        for name, (colour, is_ring) in entries.items():
             length = pen.textlength(name, self._small_font) + FINE * 26
             if x + length > FINE * WIDTH:
                 x, y = FINE * 10, y + FINE * 18
-            pen.rectangle((x, y - FINE * 4, x + FINE * 8, y + FINE * 4), colour)
+            box = x, y - FINE * 4, x + FINE * 8, y + FINE * 4
+            pen.rounded_rectangle(box, FINE * 4 * is_ring, PAPER if is_ring else colour, colour, FINE * 2)
             pen.text((x + FINE * 13, y), name, SLATE, self._small_font, "lm")
             x += length
 

@@ -105,22 +105,23 @@ class Camera(Simulator):
     def reset(self) -> Rows:
         rows = self._viewer.reset()
         self.recording = Recording(self._viewer.chart())
-        self.recording.add(self._viewer.time(), self._viewer.frame())
         return self._run_on(rows)
 
     def step(self, actions: np.ndarray) -> Rows:
-        return self._run_on(self._film(actions[len(actions) - self._row_count :]))
+        return self._run_on(self._viewer.step(actions[len(actions) - self._row_count :]))
 
     def _run_on(self, rows: Rows) -> Rows:
-        parts = [rows]
+        parts = [self._film(rows)]
         while not rows.episodes and not (rows.status == CHOOSING).any():
-            parts.append(rows := self._film(np.zeros(len(rows.agent), np.int64)))
+            rows = self._viewer.step(np.zeros(len(rows.agent), np.int64))
+            parts.append(self._film(rows))
         self._row_count = len(rows.agent)
         columns = zip(*(part[:-1] for part in parts), strict=True)
         return Rows._make([*map(np.concatenate, columns), rows.episodes])
 
-    def _film(self, actions: np.ndarray) -> Rows:
-        rows = self._viewer.step(actions)
-        if rows.episodes or self._viewer.time() > self.recording.times[-1]:
-            self.recording.add(self._viewer.time(), self._viewer.frame())
+    def _film(self, rows: Rows) -> Rows:
+        viewer, times = self._viewer, self.recording.times
+        is_new = not times or viewer.time() > times[-1]
+        if rows.episodes or (is_new and viewer.is_settled()):
+            self.recording.add(viewer.time(), viewer.frame())
         return rows

@@ -44,7 +44,7 @@ def film(name: str, player: Player, source: Source, seed: int) -> Take:
     domain, options, factory = player
     simulator = domain.referee(source.draw(seed), options, record=True)
     camera = Camera(viewer_of(domain)(simulator))
-    metrics = play_out(domain, options, camera, factory(simulator, seed))
+    metrics = play_out(domain, options, camera, factory(simulator, seed), appraise=False)
     return Take(name, metrics, camera.recording)
 
 

@@ -1,7 +1,9 @@
 // Time against distance along one thing's route, with all others that pass along it or beside it.
 
 const AXIS = { left: 78, right: 10, top: 8, bottom: 22 };
-const OWN = 3, SAME_TRACK = 1.4, BESIDE = 0.5; // the widths of lines
+const OWN = 3,
+  SAME_TRACK = 1.4,
+  BESIDE = 0.5; // the widths of lines
 
 class Diagram {
   constructor(episode) {
@@ -11,12 +13,10 @@ class Diagram {
     this.cursor = element("div", { className: "cursor" });
     this.plot = element("div", { className: "plot" }, this.canvas, this.cursor);
     this.element = element("div", { className: "diagram" }, this.caption, this.plot);
-    this.journeys = new Map();
   }
 
   journey(thing) {
-    if (!this.journeys.has(thing)) this.journeys.set(thing, this.layer.journey(thing, this.episode.times.length));
-    return this.journeys.get(thing);
+    return this.layer.journey(thing, this.episode.times.length);
   }
 
   /** The thing that spends the most frames in trouble on its way. */
@@ -32,18 +32,23 @@ class Diagram {
 
   /** From when until when a thing is on the map. */
   period(thing) {
-    const { times } = this.episode, journey = this.journey(thing);
+    const { times } = this.episode;
+    const journey = this.journey(thing);
     return journey.length ? [times[journey[0].frame], times[journey.at(-1).frame]] : [times[0], times.at(-1)];
   }
 
   /** The distances along the route at which it passes a place. A route that turns back passes some twice. */
   passes({ x, y, dx, dy }) {
-    const { route } = this, gaps = route.map((place) => (place.x - x) ** 2 + (place.y - y) ** 2), found = [];
+    const { route } = this;
+    const gaps = route.map((place) => (place.x - x) ** 2 + (place.y - y) ** 2);
+    const found = [];
     gaps.forEach((gap, at) => {
       if (gap > this.episode.corridor ** 2 || gaps[at - 1] <= gap || gaps[at + 1] < gap) return;
-      const place = route[at], ahead = (x - place.x) * place.dx + (y - place.y) * place.dy;
+      const place = route[at];
+      const ahead = (x - place.x) * place.dx + (y - place.y) * place.dy;
       const crosses = Math.abs(dx * place.dx + dy * place.dy) < 0.1 && gap > this.stride ** 2 / 4;
-      if (Math.abs(ahead) <= this.stride && !crosses) found.push({ distance: place.distance + ahead, aside: Math.sqrt(Math.max(gap - ahead ** 2, 0)) });
+      if (Math.abs(ahead) <= this.stride && !crosses)
+        found.push({ distance: place.distance + ahead, aside: Math.sqrt(Math.max(gap - ahead ** 2, 0)) });
     });
     return found;
   }
@@ -53,7 +58,8 @@ class Diagram {
     Object.assign(this, { thing, from, until, route: [], pieces: [], stride: 0 });
     const own = [];
     for (const place of this.journey(thing)) {
-      const last = this.route.at(-1), step = last ? Math.hypot(place.x - last.x, place.y - last.y) : 0;
+      const last = this.route.at(-1);
+      const step = last ? Math.hypot(place.x - last.x, place.y - last.y) : 0;
       if (!last || step) this.route.push({ ...place, distance: (last?.distance ?? 0) + step });
       this.stride = Math.max(this.stride, step, this.episode.ways[place.way].length);
       own.push([{ distance: this.route.at(-1).distance, aside: 0 }]);
@@ -61,10 +67,11 @@ class Diagram {
     this.length = this.route.at(-1)?.distance ?? 0;
     const name = this.layer.names[thing];
     this.caption.textContent = this.length
-      ? `Along the route of ${name} (outlined). Thin lines run on other tracks; \u25c7 is when it is due.`
+      ? `Along the route of ${name}. Thin: on other tracks. \u25c7: when it is due.`
       : `${name} never moves.`;
     if (!this.length) return;
-    const known = new Map(), { times } = this.episode;
+    const known = new Map();
+    const { times } = this.episode;
     const passesOf = (place) => {
       const key = `${place.x},${place.y}`;
       if (!known.has(key)) known.set(key, this.passes(place));
@@ -72,38 +79,51 @@ class Diagram {
     };
     for (let other = 0; other < this.layer.count; other++) {
       if (other === thing) continue;
-      const journey = this.journey(other).filter(({ frame }) => times[frame] >= from && times[frame] <= until);
+      const journey = this.layer.journey(other, lastUpTo(times, until) + 1, lastUpTo(times, from));
       this.addPieces(other, journey, journey.map(passesOf));
     }
     this.addPieces(thing, this.journey(thing), own);
   }
 
   addPieces(thing, journey, passes) {
-    const { times } = this.episode, runs = [];
+    const { times } = this.episode;
+    const runs = [];
     for (let at = 1; at < journey.length; at++) {
-      const { frame } = journey[at], before = journey[at - 1].frame;
+      const { frame } = journey[at];
+      const before = journey[at - 1].frame;
       if (frame !== before + 1) continue;
       // A state tells what a thing did in the step that led to it.
-      const now = this.layer.state(thing, frame), state = now.shape === "hidden" ? this.layer.state(thing, before) : now;
+      const now = this.layer.state(thing, frame);
+      const state = now.shape === "hidden" ? this.layer.state(thing, before) : now;
       if (state.shape !== "wagon" && thing !== this.thing) continue;
       for (const start of passes[at - 1]) {
         const end = passes[at].find(({ distance }) => Math.abs(distance - start.distance) <= 2.5 * this.stride);
         if (!end) continue;
         const width = thing === this.thing ? OWN : end.aside < this.stride / 2 ? SAME_TRACK : BESIDE;
         if (!(runs.at(-1)?.at(-1).ends[2] >= times[before])) runs.push([]);
-        runs.at(-1).push({ thing, colour: state.colour, width, ends: [times[before], start.distance, times[frame], end.distance] });
+        runs
+          .at(-1)
+          .push({
+            thing,
+            colour: state.colour,
+            width,
+            ends: [times[before], start.distance, times[frame], end.distance],
+          });
       }
     }
     // Those that only brush past, or cross without a halt, would be specks.
     for (const run of runs) {
       const reach = run.reduce((most, { ends }) => Math.max(most, Math.abs(ends[3] - run[0].ends[1])), 0);
       const halts = run.some(({ width, ends }) => width !== BESIDE && ends[1] === ends[3]);
-      if (halts || thing === this.thing || reach > 2.5 * this.episode.corridor) for (const piece of run) this.pieces.push(piece);
+      if (halts || thing === this.thing || reach > 2.5 * this.episode.corridor)
+        for (const piece of run) this.pieces.push(piece);
     }
   }
 
   screenX(time) {
-    return AXIS.left + ((time - this.from) / (this.until - this.from || 1)) * (this.size.width - AXIS.left - AXIS.right);
+    return (
+      AXIS.left + ((time - this.from) / (this.until - this.from || 1)) * (this.size.width - AXIS.left - AXIS.right)
+    );
   }
 
   screenY(distance) {
@@ -123,7 +143,8 @@ class Diagram {
     if (!this.length) return;
     this.drawAxes(pen);
     pen.lineCap = "round";
-    const own = this.pieces.filter(({ width }) => width === OWN), others = this.pieces.filter(({ width }) => width !== OWN);
+    const own = this.pieces.filter(({ width }) => width === OWN);
+    const others = this.pieces.filter(({ width }) => width !== OWN);
     for (const piece of [...others, ...own.map(({ ends }) => ({ ends, colour: INK, width: OWN + 2.5 })), ...own]) {
       Object.assign(pen, { strokeStyle: piece.colour, lineWidth: piece.width });
       line(pen, ...this.onScreen(piece));
@@ -133,13 +154,15 @@ class Diagram {
     for (const goal of this.layer.goals[this.thing] ?? []) {
       const pass = this.passes(goal).find(({ distance }) => distance > reached);
       if (!pass) continue;
-      const x = this.screenX(goal.time), y = this.screenY((reached = pass.distance));
+      const x = this.screenX(goal.time);
+      const y = this.screenY((reached = pass.distance));
       line(pen, x - 5, y, x, y - 5, x + 5, y, x, y + 5, x - 5, y);
     }
   }
 
   drawAxes(pen) {
-    const { width, height } = this.size, taken = [];
+    const { width, height } = this.size;
+    const taken = [];
     Object.assign(pen, { strokeStyle: "#e6eaef", fillStyle: MUTED, textAlign: "right", textBaseline: "middle" });
     for (const landmark of this.episode.landmarks) {
       for (const { distance } of this.passes(landmark)) {
@@ -150,7 +173,8 @@ class Diagram {
         pen.fillText(landmark.name, AXIS.left - 6, y, AXIS.left - 10);
       }
     }
-    const rough = ((this.until - this.from) * 80) / Math.max(width - AXIS.left, 1), power = 10 ** Math.floor(Math.log10(rough));
+    const rough = ((this.until - this.from) * 80) / Math.max(width - AXIS.left, 1);
+    const power = 10 ** Math.floor(Math.log10(rough));
     const gap = Math.max(1, [1, 2, 5, 10].find((factor) => factor * power >= rough) * power);
     pen.textAlign = "center";
     for (let time = Math.ceil(this.from / gap) * gap; time <= this.until; time += gap) {
@@ -167,7 +191,8 @@ class Diagram {
 
   /** The thing whose line is under a point on the screen, if any. */
   thingAt(x, y) {
-    let nearest, least = 3;
+    let nearest;
+    let least = 3;
     for (const piece of this.pieces) {
       const distance = distanceToPiece(x, y, ...this.onScreen(piece));
       if (distance < least) [nearest, least] = [piece.thing, distance];

@@ -34,9 +34,12 @@ class Way {
     const { points, lengths } = this;
     if (!this.length) return { x: points[0], y: points[1], dx: 1, dy: 0, next: lengths.length };
     const piece = lastUpTo(lengths, along * this.length, 0, lengths.length - 1);
-    const size = lengths[piece + 1] - lengths[piece] || 1, gone = along * this.length - lengths[piece];
-    const x = points[2 * piece], y = points[2 * piece + 1];
-    const dx = (points[2 * piece + 2] - x) / size, dy = (points[2 * piece + 3] - y) / size;
+    const size = lengths[piece + 1] - lengths[piece] || 1;
+    const gone = along * this.length - lengths[piece];
+    const x = points[2 * piece];
+    const y = points[2 * piece + 1];
+    const dx = (points[2 * piece + 2] - x) / size;
+    const dy = (points[2 * piece + 3] - y) / size;
     return { x: x + dx * gone, y: y + dy * gone, dx, dy, next: piece + 1 };
   }
 }
@@ -48,7 +51,9 @@ class Layer {
   }
 
   load({ scales, counts, frames, values }) {
-    this.columns = new Map(Object.entries(scales).map(([name, scale], index) => [name, { scale, first: index * this.count }]));
+    this.columns = new Map(
+      Object.entries(scales).map(([name, scale], index) => [name, { scale, first: index * this.count }]),
+    );
     this.starts = runningSum(counts, [0]);
     this.frames = runningSum(frames);
     this.values = runningSum(values);
@@ -79,16 +84,20 @@ class Layer {
   /** Calls `visit(state, first frame, end frame)` for each of a thing's spells in one state. */
   spells(thing, frameCount, visit) {
     for (let change = this.starts[thing], end = this.starts[thing + 1]; change < end; change++) {
-      visit(this.states[this.values[change]], this.frames[change], change + 1 < end ? this.frames[change + 1] : frameCount);
+      visit(
+        this.states[this.values[change]],
+        this.frames[change],
+        change + 1 < end ? this.frames[change + 1] : frameCount,
+      );
     }
   }
 
-  /** A thing's place in each frame in which it is drawn or has just been. `frame` is the frame's number. */
-  journey(thing, frameCount) {
+  /** A thing's place in each frame of a range in which it is drawn, or has just been. */
+  journey(thing, frameCount, from = 0) {
     const places = [];
     this.spells(thing, frameCount, (state, first, end) => {
       if (state.shape === "hidden") return;
-      for (let frame = first; frame <= Math.min(end, frameCount - 1); frame++) {
+      for (let frame = Math.max(first, from); frame <= Math.min(end, frameCount - 1); frame++) {
         const way = this.value("way", thing, frame);
         if (way < 0 || places.at(-1)?.frame === frame) continue;
         places.push({ frame, way, ...this.ways[way].at(this.value("along", thing, frame)) });
@@ -101,25 +110,37 @@ class Layer {
   layout(frame) {
     if (this.layouts.has(frame)) return this.layouts.get(frame);
     if (this.layouts.size > 2) this.layouts.delete(this.layouts.keys().next().value);
-    const layout = { drawn: this.states.map(() => []), counts: this.states.map(() => 0), way: new Int32Array(this.count) };
+    const layout = {
+      drawn: this.states.map(() => []),
+      counts: this.states.map(() => 0),
+      way: new Int32Array(this.count),
+    };
     for (const name of ["x", "y", "dx", "dy", "level", "pileX", "pileY"]) layout[name] = new Float64Array(this.count);
     const piles = new Map();
     for (let thing = 0; thing < this.count; thing++) {
-      const state = this.values[this.change(thing, frame)], { shape, gap } = this.states[state];
+      const state = this.values[this.change(thing, frame)];
+      const { shape, gap } = this.states[state];
       const way = (layout.way[thing] = this.value("way", thing, frame));
       layout.counts[state]++;
       if (way < 0) continue;
-      const along = shape === "bar" ? 1 : this.value("along", thing, frame), place = this.ways[way].at(along);
-      layout.x[thing] = place.x, layout.y[thing] = place.y, layout.dx[thing] = place.dx, layout.dy[thing] = place.dy;
+      const along = shape === "bar" ? 1 : this.value("along", thing, frame);
+      const place = this.ways[way].at(along);
+      layout.x[thing] = place.x;
+      layout.y[thing] = place.y;
+      layout.dx[thing] = place.dx;
+      layout.dy[thing] = place.dy;
       if (this.gauge) {
         const full = this.value(this.gauge[1], thing, frame);
         layout.level[thing] = full > 0 ? clamp(this.value(this.gauge[0], thing, frame) / full, 0, 1) : 0;
       }
       if (shape !== "hidden") layout.drawn[state].push(thing);
       if (shape === "crate") {
-        const pile = 2 * way + along, rank = piles.get(pile) ?? 0, radius = Math.sqrt(gap * gap + 0.38 * rank);
+        const pile = 2 * way + along;
+        const rank = piles.get(pile) ?? 0;
+        const radius = Math.sqrt(gap * gap + 0.38 * rank);
         piles.set(pile, rank + 1);
-        layout.pileX[thing] = radius * Math.cos(rank * 2.39996), layout.pileY[thing] = radius * Math.sin(rank * 2.39996);
+        layout.pileX[thing] = radius * Math.cos(rank * 2.39996);
+        layout.pileY[thing] = radius * Math.sin(rank * 2.39996);
       }
     }
     this.layouts.set(frame, layout);
@@ -135,8 +156,10 @@ class Episode {
     this.box = { left: Infinity, top: Infinity, right: -Infinity, bottom: -Infinity };
     for (const points of chart.ways) {
       for (let at = 0; at < points.length; at += 2) {
-        this.box.left = Math.min(this.box.left, points[at]), this.box.right = Math.max(this.box.right, points[at]);
-        this.box.top = Math.min(this.box.top, points[at + 1]), this.box.bottom = Math.max(this.box.bottom, points[at + 1]);
+        this.box.left = Math.min(this.box.left, points[at]);
+        this.box.right = Math.max(this.box.right, points[at]);
+        this.box.top = Math.min(this.box.top, points[at + 1]);
+        this.box.bottom = Math.max(this.box.bottom, points[at + 1]);
       }
     }
     this.load(recording);
@@ -149,14 +172,18 @@ class Episode {
 
   /** The frame at a time, the next one, and how far it is from the one to the other. */
   moment(time) {
-    const { times } = this, frame = lastUpTo(times, time), next = Math.min(frame + 1, times.length - 1);
+    const { times } = this;
+    const frame = lastUpTo(times, time);
+    const next = Math.min(frame + 1, times.length - 1);
     return { frame, next, share: clamp((time - times[frame]) / (times[next] - times[frame] || Infinity), 0, 1) };
   }
 
   timeText(time) {
     if (this.clock === "step") return `step ${Math.floor(time)}`;
-    const seconds = Math.round(this.clock === "hour" ? time * 3600 : time), hours = Math.floor(seconds / 3600);
-    const two = (number) => String(number).padStart(2, "0"), minutes = two(Math.floor(seconds / 60) % 60);
+    const seconds = Math.round(this.clock === "hour" ? time * 3600 : time);
+    const hours = Math.floor(seconds / 3600);
+    const two = (number) => String(number).padStart(2, "0");
+    const minutes = two(Math.floor(seconds / 60) % 60);
     if (this.clock === "hour") return `day ${Math.floor(hours / 24) + 1}, ${two(hours % 24)}:${minutes}`;
     return `${two(hours)}:${minutes}:${two(seconds % 60)}`;
   }

@@ -1,6 +1,8 @@
 // The map of one episode. picture.py draws the same shapes without a browser.
 
-const INK = "#1b2430", MUTED = "#5d6877", FONT = getComputedStyle(document.body).fontFamily;
+const INK = "#1b2430";
+const MUTED = "#5d6877";
+const FONT = getComputedStyle(document.body).fontFamily;
 
 /** Children that are strings become text, never markup. */
 function element(tag, properties = {}, ...children) {
@@ -11,8 +13,10 @@ function element(tag, properties = {}, ...children) {
 
 /** Clears a canvas, and gives a pen that measures in the page's pixels. */
 function freshPen(canvas, { width, height }) {
-  const pen = canvas.getContext("2d"), ratio = devicePixelRatio;
-  const wide = Math.round(width * ratio), high = Math.round(height * ratio);
+  const pen = canvas.getContext("2d");
+  const ratio = devicePixelRatio;
+  const wide = Math.round(width * ratio);
+  const high = Math.round(height * ratio);
   if (canvas.width !== wide || canvas.height !== high) Object.assign(canvas, { width: wide, height: high });
   pen.reset();
   pen.scale(ratio, ratio);
@@ -33,7 +37,8 @@ function label(pen, text, x, y, colour) {
 }
 
 function distanceToPiece(x, y, fromX, fromY, toX, toY) {
-  const dx = toX - fromX, dy = toY - fromY;
+  const dx = toX - fromX;
+  const dy = toY - fromY;
   const share = clamp(((x - fromX) * dx + (y - fromY) * dy) / (dx * dx + dy * dy || 1), 0, 1);
   return Math.hypot(fromX + share * dx - x, fromY + share * dy - y);
 }
@@ -41,8 +46,11 @@ function distanceToPiece(x, y, fromX, fromY, toX, toY) {
 class MapView {
   /** `view` is the middle of the screen on the map and the pixels for a unit. All maps share it. */
   constructor(episode, view) {
-    Object.assign(this, { episode, view, back: element("canvas"), front: element("canvas"), size: { width: 0, height: 0 } });
-    this.element = element("div", { className: "map" }, this.back, this.front);
+    Object.assign(this, { episode, view, size: { width: 0, height: 0 } });
+    const canvases = ["back", "front", "names"].map(
+      (className) => (this[className] = element("canvas", { className })),
+    );
+    this.element = element("div", { className: "map" }, ...canvases);
   }
 
   pixels(size) {
@@ -63,7 +71,9 @@ class MapView {
 
   /** Strokes a way from a share of its length to its end. Short separate lines are far quicker than one long path. */
   strokeWay(pen, way, from = 0) {
-    const start = way.at(from), x = this.screenX(start.x), y = this.screenY(start.y);
+    const start = way.at(from);
+    const x = this.screenX(start.x);
+    const y = this.screenY(start.y);
     if (!this.isVisible(x, y, way.length * this.view.scale + pen.lineWidth)) return;
     pen.beginPath();
     pen.moveTo(x, y);
@@ -75,15 +85,27 @@ class MapView {
 
   /** All that changes only with the view and the selection. */
   drawBack(selection) {
-    const { episode } = this, pen = freshPen(this.back, this.size);
+    const { episode } = this;
+    const pen = freshPen(this.back, this.size);
     for (const stroke of episode.strokes) {
       Object.assign(pen, { strokeStyle: stroke.colour, lineWidth: this.pixels(stroke.width) });
       if (pen.lineWidth >= 1) for (const way of stroke.ways) this.strokeWay(pen, episode.ways[way]);
     }
     if (selection) this.drawRoute(pen, episode.layers[selection.layer], selection.thing);
-    const taken = [], lift = 6 + Math.max(...episode.layers.map((layer) => this.pixels(layer.size))) / 2;
+    this.drawLandmarks();
+    // Piles would bury the names, but names must not hide a wagon or the selection.
+    const hasWagons = episode.layers.some((layer) => layer.states.some(({ shape }) => shape === "wagon"));
+    this.front.style.zIndex = selection || hasWagons ? 1 : "auto";
+  }
+
+  drawLandmarks() {
+    const { episode } = this;
+    const pen = freshPen(this.names, this.size);
+    const taken = [];
+    const lift = 6 + Math.max(...episode.layers.map((layer) => this.pixels(layer.size))) / 2;
     for (const landmark of episode.landmarks) {
-      let x = this.screenX(landmark.x + landmark.right), y = this.screenY(landmark.y - landmark.up);
+      let x = this.screenX(landmark.x + landmark.right);
+      let y = this.screenY(landmark.y - landmark.up);
       if (!this.isVisible(x, y, 0)) continue;
       const half = pen.measureText(landmark.name).width / 2 + 6;
       if (landmark.right) [x, y] = [x + half, y + 4];
@@ -101,17 +123,21 @@ class MapView {
     if (ways.size > 1) for (const way of ways) this.strokeWay(pen, this.episode.ways[way]);
     pen.lineWidth = 1.5;
     for (const goal of layer.goals[thing] ?? []) {
-      const x = this.screenX(goal.x), y = this.screenY(goal.y);
+      const x = this.screenX(goal.x);
+      const y = this.screenY(goal.y);
       line(pen, x - 8, y, x, y - 8, x + 8, y, x, y + 8, x - 8, y);
     }
   }
 
   /** A function from a thing to its place on the screen at a time. Things glide from one frame to the next. */
   placer(layer, time) {
-    const { frame, next, share } = this.episode.moment(time), size = this.pixels(layer.size);
-    const from = layer.layout(frame), to = share ? layer.layout(next) : from;
+    const { frame, next, share } = this.episode.moment(time);
+    const size = this.pixels(layer.size);
+    const from = layer.layout(frame);
+    const to = share ? layer.layout(next) : from;
     return (thing) => {
-      const part = to.way[thing] < 0 ? 0 : share, mix = (a, b) => a[thing] + (b[thing] - a[thing]) * part;
+      const part = to.way[thing] < 0 ? 0 : share;
+      const mix = (a, b) => a[thing] + (b[thing] - a[thing]) * part;
       return {
         x: this.screenX(mix(from.x, to.x)) + size * mix(from.pileX, to.pileX),
         y: this.screenY(mix(from.y, to.y)) + size * mix(from.pileY, to.pileY),
@@ -124,12 +150,18 @@ class MapView {
   }
 
   drawFront(time, selection) {
-    const pen = freshPen(this.front, this.size), { frame } = this.episode.moment(time);
+    const pen = freshPen(this.front, this.size);
+    const { frame } = this.episode.moment(time);
     for (const layer of this.episode.layers) {
-      const place = this.placer(layer, time), size = this.pixels(layer.size);
+      const place = this.placer(layer, time);
+      const size = this.pixels(layer.size);
       layer.layout(frame).drawn.forEach((things, index) => {
         const { shape, colour, trouble } = layer.states[index];
-        Object.assign(pen, { fillStyle: colour, strokeStyle: colour, lineWidth: shape === "bar" ? size : Math.max(size / 10, trouble ? 2 : 1) });
+        Object.assign(pen, {
+          fillStyle: colour,
+          strokeStyle: colour,
+          lineWidth: shape === "bar" ? size : Math.max(size / 10, trouble ? 2 : 1),
+        });
         for (const thing of things) {
           const at = place(thing);
           if (shape === "bar" || this.isVisible(at.x, at.y, size)) this[shape](pen, at, size, colour, layer.size.units);
@@ -140,9 +172,17 @@ class MapView {
   }
 
   wagon(pen, { x, y, dx, dy }, size) {
-    const scale = size / (Math.hypot(dx, dy) || 1), onX = dx * scale, onY = dy * scale;
+    const scale = size / (Math.hypot(dx, dy) || 1);
+    const onX = dx * scale;
+    const onY = dy * scale;
     pen.beginPath();
-    for (const [on, aside] of [[0.9, 0], [0.4, 0.5], [-0.8, 0.5], [-0.8, -0.5], [0.4, -0.5]]) {
+    for (const [on, aside] of [
+      [0.9, 0],
+      [0.4, 0.5],
+      [-0.8, 0.5],
+      [-0.8, -0.5],
+      [0.4, -0.5],
+    ]) {
       pen.lineTo(x + on * onX - aside * onY, y + on * onY + aside * onX);
     }
     pen.fill();
@@ -174,7 +214,9 @@ class MapView {
 
   /** A ring round the selected thing, and a line to each that it depends on. */
   drawSelection(pen, layer, thing, time) {
-    const { frame } = this.episode.moment(time), place = this.placer(layer, time), radius = this.pixels(layer.size) * 0.8 + 5;
+    const { frame } = this.episode.moment(time);
+    const place = this.placer(layer, time);
+    const radius = this.pixels(layer.size) * 0.8 + 5;
     const peers = Object.keys(layer.facts).filter((key) => layer.facts[key].kind === "peer");
     const at = place(thing);
     if (!at.way) return;
@@ -195,9 +237,11 @@ class MapView {
 
   /** The things within reach of a point on the screen, the nearest first. */
   thingsAt(x, y, time) {
-    const found = [], { frame } = this.episode.moment(time);
+    const found = [];
+    const { frame } = this.episode.moment(time);
     this.episode.layers.forEach((layer, index) => {
-      const place = this.placer(layer, time), size = this.pixels(layer.size);
+      const place = this.placer(layer, time);
+      const size = this.pixels(layer.size);
       layer.layout(frame).drawn.forEach((things, state) => {
         for (const thing of things) {
           const at = place(thing);
@@ -213,7 +257,8 @@ class MapView {
   distanceToWay({ points }, x, y) {
     const onScreen = points.map((value, at) => (at % 2 ? this.screenY(value) : this.screenX(value)));
     let least = Infinity;
-    for (let at = 4; at <= onScreen.length; at += 2) least = Math.min(least, distanceToPiece(x, y, ...onScreen.slice(at - 4, at)));
+    for (let at = 4; at <= onScreen.length; at += 2)
+      least = Math.min(least, distanceToPiece(x, y, ...onScreen.slice(at - 4, at)));
     return least;
   }
 }

@@ -2,7 +2,8 @@
 
 const LISTED = 5;
 
-const swatch = (colour) => element("span", { className: "swatch", style: `background: ${colour}` });
+const swatch = ({ colour, shape = "bar" }) =>
+  element("span", { className: `swatch ${shape}`, style: `color: ${colour}` });
 const tableRow = (...cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, ...[cell].flat())));
 
 function heading(policy, metrics) {
@@ -20,20 +21,24 @@ class Legend {
     this.numbers = new Map();
     this.element = element("div", { className: "legend" });
     for (const layer of episode.layers.toReversed()) {
-      for (const { name, colour } of layer.states) {
+      for (const state of layer.states) {
+        const { name } = state;
         if (this.numbers.has(name)) continue;
         // With room for the largest count, the legend keeps its height, and the map its size.
         this.numbers.set(name, element("b", { style: `min-width: ${String(layer.count).length}ch` }));
-        this.element.append(element("span", {}, swatch(colour), name, this.numbers.get(name)));
+        this.element.append(element("span", {}, swatch(state), name, this.numbers.get(name)));
       }
     }
-    for (const { name, colour } of episode.strokes) if (name) this.element.append(element("span", {}, swatch(colour), name));
+    for (const stroke of episode.strokes)
+      if (stroke.name) this.element.append(element("span", {}, swatch(stroke), stroke.name));
   }
 
   show(frame) {
     const counts = new Map();
     for (const layer of this.episode.layers) {
-      layer.states.forEach(({ name }, state) => counts.set(name, (counts.get(name) ?? 0) + layer.layout(frame).counts[state]));
+      layer.states.forEach(({ name }, state) =>
+        counts.set(name, (counts.get(name) ?? 0) + layer.layout(frame).counts[state]),
+      );
     }
     for (const [name, count] of counts) this.numbers.get(name).textContent = count;
   }
@@ -48,7 +53,11 @@ class Panel {
   show(frame, selection) {
     const title = this.policy ? [element("h3", {}, this.policy)] : [];
     const hint = element("p", { className: "muted" }, "Click anything on the map to see what it does, and why.");
-    this.element.replaceChildren(...title, ...(selection ? this.card(selection, frame) : [hint]), ...this.troubles(frame));
+    this.element.replaceChildren(
+      ...title,
+      ...(selection ? this.card(selection, frame) : [hint]),
+      ...this.troubles(frame),
+    );
   }
 
   link(layer, thing) {
@@ -63,7 +72,8 @@ class Panel {
   }
 
   fact(selection, key, frame) {
-    const layer = this.episode.layers[selection.layer], value = layer.value(key, selection.thing, frame);
+    const layer = this.episode.layers[selection.layer];
+    const value = layer.value(key, selection.thing, frame);
     const { kind, unit, decimals, words } = layer.facts[key];
     if (value < 0) return undefined;
     if (kind === "peer") return this.link(selection.layer, value);
@@ -74,15 +84,24 @@ class Panel {
   }
 
   card(selection, frame) {
-    const layer = this.episode.layers[selection.layer], { thing } = selection, state = layer.state(thing, frame);
-    const duration = this.duration(layer, thing, frame), lasting = state.trouble && duration ? ` for ${this.episode.spanText(duration)}` : "";
-    const why = state.why.split(/\{(\w+)\}/).map((part, at) => (at % 2 ? (this.fact(selection, part, frame) ?? "?") : part));
+    const layer = this.episode.layers[selection.layer];
+    const { thing } = selection;
+    const state = layer.state(thing, frame);
+    const duration = this.duration(layer, thing, frame);
+    const lasting = state.trouble && duration ? ` for ${this.episode.spanText(duration)}` : "";
+    const why = state.why
+      .split(/\{(\w+)\}/)
+      .map((part, at) => (at % 2 ? (this.fact(selection, part, frame) ?? "?") : part));
     const facts = Object.entries(layer.facts).map(([key, fact]) => [fact.label, this.fact(selection, key, frame)]);
     return [
       element("h2", {}, layer.names[thing]),
-      element("p", { className: "state" }, swatch(state.colour), element("b", {}, state.name), lasting),
+      element("p", { className: "state" }, swatch(state), element("b", {}, state.name), lasting),
       element("p", { className: "why" }, ...why),
-      element("table", { className: "facts" }, ...facts.filter(([name, value]) => name && value).map((row) => tableRow(...row))),
+      element(
+        "table",
+        { className: "facts" },
+        ...facts.filter(([name, value]) => name && value).map((row) => tableRow(...row)),
+      ),
     ];
   }
 
@@ -91,18 +110,24 @@ class Panel {
     const kinds = new Map();
     this.episode.layers.forEach((layer, index) =>
       layer.layout(frame).drawn.forEach((things, state) => {
-        const { name, colour, trouble } = layer.states[state];
+        const { name, trouble } = layer.states[state];
         if (!trouble || !things.length) return;
-        if (!kinds.has(name)) kinds.set(name, { colour, found: [] });
-        for (const thing of things) kinds.get(name).found.push({ index, thing, duration: this.duration(layer, thing, frame) });
+        if (!kinds.has(name)) kinds.set(name, { look: layer.states[state], found: [] });
+        for (const thing of things)
+          kinds.get(name).found.push({ index, thing, duration: this.duration(layer, thing, frame) });
       }),
     );
-    return [...kinds].flatMap(([name, { colour, found }]) => {
+    return [...kinds].flatMap(([name, { look, found }]) => {
       const rows = found
         .sort((a, b) => b.duration - a.duration)
         .slice(0, LISTED)
-        .map(({ index, thing, duration }) => tableRow(this.link(index, thing), duration ? this.episode.spanText(duration) : ""));
-      return [element("h3", {}, swatch(colour), `${name}: ${found.length}`), element("table", { className: "troubles" }, ...rows)];
+        .map(({ index, thing, duration }) =>
+          tableRow(this.link(index, thing), duration ? this.episode.spanText(duration) : ""),
+        );
+      return [
+        element("h3", {}, swatch(look), `${name}: ${found.length}`),
+        element("table", { className: "troubles" }, ...rows),
+      ];
     });
   }
 }

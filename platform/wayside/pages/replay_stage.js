@@ -1,16 +1,25 @@
 // One or two episodes in step. They share the time, the view of the map and the selection.
 
 const byId = (id) => document.getElementById(id);
-const MOST_ZOOM = 400, WORDS_EVERY = 150; // the milliseconds between updates of the panels while playing
+const MOST_ZOOM = 400,
+  WORDS_EVERY = 150; // the milliseconds between updates of the panels while playing
 
 function watchSize(target, changed) {
-  new ResizeObserver(([{ contentRect }]) => changed({ width: contentRect.width, height: contentRect.height })).observe(target);
+  new ResizeObserver(([{ contentRect }]) => changed({ width: contentRect.width, height: contentRect.height })).observe(
+    target,
+  );
 }
 
 class Stage {
   /** Each take has an `episode`, and in a replay a `policy` and its `metrics`. */
   constructor(takes) {
-    Object.assign(this, { view: { x: 0, y: 0, scale: 1 }, isFitted: true, selection: null, due: new Set(), wordsAt: 0 });
+    Object.assign(this, {
+      view: { x: 0, y: 0, scale: 1 },
+      isFitted: true,
+      selection: null,
+      due: new Set(),
+      wordsAt: 0,
+    });
     this.time = takes[0].episode.times[0];
     this.sides = takes.map((take) => this.addSide(take, takes.length > 1));
     byId("sides").replaceChildren(...this.sides.map((side) => side.element));
@@ -29,7 +38,8 @@ class Stage {
   }
 
   addSide({ episode, policy, metrics }, isOneOfTwo) {
-    const map = new MapView(episode, this.view), legend = new Legend(episode);
+    const map = new MapView(episode, this.view);
+    const legend = new Legend(episode);
     const panel = new Panel(episode, isOneOfTwo && policy, (selection) => this.select(selection, true));
     const parts = [...(metrics ? [heading(policy, metrics)] : []), map.element, legend.element];
     watchSize(map.element, (size) => {
@@ -42,8 +52,10 @@ class Stage {
   }
 
   setUpDiagrams() {
-    const { episode } = this.sides[0], toggle = byId("toggle-diagram");
-    this.diagrams = episode.corridor && episode.times.length > 1 ? this.sides.map((side) => new Diagram(side.episode)) : [];
+    const { episode } = this.sides[0];
+    const toggle = byId("toggle-diagram");
+    this.diagrams =
+      episode.corridor && episode.times.length > 1 ? this.sides.map((side) => new Diagram(side.episode)) : [];
     toggle.hidden = !this.diagrams.length;
     toggle.onclick = () => {
       toggle.ariaPressed = toggle.ariaPressed !== "true";
@@ -51,7 +63,10 @@ class Stage {
     };
     this.diagrams.forEach((diagram, index) => {
       this.sides[index].element.append(diagram.element);
-      watchSize(diagram.plot, (size) => ((diagram.size = size), this.redraw("diagram")));
+      watchSize(diagram.plot, (size) => {
+        diagram.size = size;
+        this.redraw("diagram");
+      });
       diagram.plot.onclick = ({ offsetX, offsetY }) => {
         const thing = diagram.thingAt(offsetX, offsetY);
         this.seek(diagram.timeAt(offsetX));
@@ -63,7 +78,9 @@ class Stage {
 
   follow(thing) {
     const times = this.diagrams.flatMap((diagram) => diagram.period(thing));
-    const from = Math.min(...times), until = Math.max(...times), margin = (until - from) * 0.08;
+    const from = Math.min(...times);
+    const until = Math.max(...times);
+    const margin = (until - from) * 0.08;
     for (const diagram of this.diagrams) diagram.follow(thing, Math.max(from - margin, 0), until + margin);
     this.redraw("diagram");
   }
@@ -72,7 +89,10 @@ class Stage {
   listenTo(map) {
     const target = map.element;
     let dragged = 0;
-    target.onpointerdown = ({ pointerId }) => ((dragged = 0), target.setPointerCapture(pointerId));
+    target.onpointerdown = ({ pointerId }) => {
+      dragged = 0;
+      target.setPointerCapture(pointerId);
+    };
     target.onpointermove = ({ pointerId, movementX, movementY }) => {
       if (!target.hasPointerCapture(pointerId)) return;
       dragged += Math.hypot(movementX, movementY);
@@ -80,7 +100,8 @@ class Stage {
     };
     target.onclick = ({ offsetX, offsetY }) => {
       if (dragged > 4) return;
-      const near = map.thingsAt(offsetX, offsetY, this.time), { layer, thing } = this.selection ?? {};
+      const near = map.thingsAt(offsetX, offsetY, this.time);
+      const { layer, thing } = this.selection ?? {};
       const isAgain = Math.hypot(offsetX - this.clicked?.x, offsetY - this.clicked?.y) < 2;
       const last = isAgain ? near.findIndex((each) => each.layer === layer && each.thing === thing) : -1;
       this.clicked = { x: offsetX, y: offsetY };
@@ -95,9 +116,13 @@ class Stage {
   }
 
   wholeScale() {
-    const { box } = this.sides[0].episode, { width, height } = this.sides[0].map.size;
+    const { box } = this.sides[0].episode;
+    const { width, height } = this.sides[0].map.size;
     const least = Math.max(box.right - box.left, box.bottom - box.top) / 100 || 1;
-    return Math.min(Math.max(width - 100, 1) / (box.right - box.left || least), Math.max(height - 70, 1) / (box.bottom - box.top || least));
+    return Math.min(
+      Math.max(width - 100, 1) / (box.right - box.left || least),
+      Math.max(height - 70, 1) / (box.bottom - box.top || least),
+    );
   }
 
   fit() {
@@ -108,7 +133,8 @@ class Stage {
 
   /** The point so many pixels from the middle stays where it is. */
   zoom(factor, x = 0, y = 0) {
-    const { view } = this, scale = clamp(view.scale * factor, this.wholeScale() / 2, this.wholeScale() * MOST_ZOOM);
+    const { view } = this;
+    const scale = clamp(view.scale * factor, this.wholeScale() / 2, this.wholeScale() * MOST_ZOOM);
     const shift = 1 / view.scale - 1 / scale;
     this.look(view.x + x * shift, view.y + y * shift, scale);
   }
@@ -120,10 +146,15 @@ class Stage {
   }
 
   find(text) {
-    const wanted = text.trim().toLowerCase(), { layers } = this.sides[0].episode;
+    const wanted = text.trim().toLowerCase();
+    const { layers } = this.sides[0].episode;
     byId("notice").textContent = "";
     if (!wanted) return;
-    for (const matches of [(name) => name === wanted, (name) => name.endsWith(` ${wanted}`), (name) => name.includes(wanted)]) {
+    for (const matches of [
+      (name) => name === wanted,
+      (name) => name.endsWith(` ${wanted}`),
+      (name) => name.includes(wanted),
+    ]) {
       for (let layer = layers.length - 1; layer >= 0; layer--) {
         const thing = layers[layer].names.findIndex((name) => matches(name.toLowerCase()));
         if (thing >= 0) return this.select({ layer, thing }, true);
@@ -139,7 +170,8 @@ class Stage {
     const { episode } = this.sides[0];
     if (follow && this.diagrams.length && selection?.layer === episode.layers.length - 1) this.follow(selection.thing);
     if (reveal && !this.isFitted) {
-      const { way, x, y } = episode.layers[selection.layer].layout(episode.moment(this.time).frame), { thing } = selection;
+      const { way, x, y } = episode.layers[selection.layer].layout(episode.moment(this.time).frame);
+      const { thing } = selection;
       if (way[thing] >= 0) this.look(x[thing], y[thing]);
     }
     this.redraw("back", "words");
@@ -163,7 +195,8 @@ class Stage {
   draw(now) {
     this.request = null;
     this.onFrame?.(now);
-    const { due, time, selection } = this, words = !this.isPressed && (due.has("words") || now > this.wordsAt + WORDS_EVERY);
+    const { due, time, selection } = this;
+    const words = !this.isPressed && (due.has("words") || now > this.wordsAt + WORDS_EVERY);
     for (const { episode, map, legend, panel } of this.sides) {
       if (due.has("back")) map.drawBack(selection);
       map.drawFront(time, selection);
