@@ -48,7 +48,7 @@ def test_the_figures_are_those_worked_by_hand(capsys):
     ]
     lines = printed(capsys)
     assert "net -5.1250 -6.0000 to -4.0000 -5.2500 -6.0000 to -4.0000" in lines
-    assert lines[lines.index("minus fares/plane mean 95% interval above equal below") + 2].startswith("net +1.0000")
+    assert lines[lines.index("Differences from fares/plane, in the same episodes:") + 3].startswith("net +1.0000")
     assert [
         (line["policy"], line["against"], line["mean"], line["mean_low"]) for line in read_csv("found.csv")[2:4]
     ] == [

@@ -9,8 +9,10 @@ from compare.fares import FARES, NAME, WAYS, save_policy
 from wayside.cli import main
 from wayside.config import load_experiment
 from wayside.events import EventLog
+from wayside.judging import report
 from wayside.judging.history import read_history
 from wayside.pages.page import page
+from wayside.player import load_player
 from wayside.run_description import describe
 from wayside.storage import locate
 
@@ -76,10 +78,10 @@ def test_the_report_shows_what_was_worked_by_hand(run, open_page, monkeypatch):
     assert contents(run).keys() - before.keys() == {run / "report.html"}
     assert contents(run).items() > before.items()
     shown = open_page(run / "report.html")
-    assert "400 decisions · the latest checkpoint, 400" in shown.inner_text("main > p")
+    assert "400 decisions · the latest checkpoint, 000000000400" in shown.inner_text("main > p")
     assert shown.locator(".tiles strong").all_inner_texts() == ["-4.2500", "-5.2500", "+1.0000"]
     assert "Best baseline: fares/plane" in shown.inner_text(".tiles")
-    assert "Ahead of it" in shown.inner_text(".tiles")
+    assert "Ahead of that baseline" in shown.inner_text(".tiles")
 
     shown.evaluate("() => document.querySelectorAll('details').forEach(folded => folded.open = true)")
     learning, scaling, penalties, front = shown.locator("section").all()
@@ -107,6 +109,13 @@ def test_many_scenarios_are_pooled_by_size(run, monkeypatch):
     text = Path("pooled.html").read_text()
     assert all(f"{low} to {low + 1} agents, {low}, {low + 1}<" in text for low in range(20, 36, 2))
     assert ("Pareto" in text, "penalty" in text) == (False, False)
+
+
+def test_very_large_built_in_scenarios_are_left_out_but_never_all(monkeypatch):
+    player = load_player("fares/plane", NAME)
+    for most, played in {40: ["fares/crowd", "fares/pair"], 39: ["fares/pair"], 1: ["fares/pair"]}.items():
+        monkeypatch.setattr(report, "MOST_AGENTS", most)
+        assert [*report._quick_scenarios(player)] == played
 
 
 def test_a_run_cannot_make_the_report_import_its_domain(run, capsys):
@@ -167,4 +176,4 @@ def test_evaluate_traces_the_front(open_page, capsys):
     assert "0% / 100% 10.0000 2.0000 -2.0000 yes" in [" ".join(s.split()) for s in capsys.readouterr().out.splitlines()]
     shown = open_page(Path("front.html"))
     assert shown.inner_text("h1") == ODD.replace("/", "")
-    assert "8 of the 11 are on the front" in shown.inner_text("section")
+    assert "Of the 11, 8 are on the front" in shown.inner_text("section")

@@ -170,8 +170,9 @@ def front_chart(points: Sequence[Point], marks: Mapping[str, Mapping[str, float]
     for place, pair in enumerate(pairs, start=1):
         axes, seen = figure.add_subplot(rows, columns, place), outcomes[:, pair]
         axes.plot(*np.unique(seen[undominated(seen)], axis=0).T, color="#aab2bd", linewidth=1, zorder=1)
-        axes.scatter(*seen[~on_front].T, s=34, facecolors="white", edgecolors=mixed[~on_front], linewidths=1.3)
-        axes.scatter(*seen[on_front].T, s=58, c=mixed[on_front], edgecolors="white", linewidths=0.6, zorder=3)
+        x, y = seen.T
+        axes.scatter(x[~on_front], y[~on_front], s=34, facecolors="white", edgecolors=mixed[~on_front], linewidths=1.3)
+        axes.scatter(x[on_front], y[on_front], s=58, c=mixed[on_front], edgecolors="white", linewidths=0.6, zorder=3)
         others = [
             axes.plot(*(mark[names[index]] for index in pair), marker, color=INK, fillstyle="none", ms=11, zorder=4)[0]
             for mark, marker in zip(marks.values(), cycle("Ds"))
@@ -180,7 +181,7 @@ def front_chart(points: Sequence[Point], marks: Mapping[str, Mapping[str, float]
         axes.locator_params(nbins=5)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(_tick)
-        axes.grid(axis="both")
+        axes.grid(True, axis="both")
     dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in pure]
     dots.append(Line2D([], [], marker="o", linestyle="", color=MUTED, fillstyle="none"))
     _add_legend(figure, dots + others, [*(f"weight on {name}" for name in names), "not on the front", *marks])
@@ -223,7 +224,7 @@ def _label(text: str, most: int = 28) -> str:
 
 
 def _tick(value: float, _: float) -> str:
-    return EngFormatter(sep="").format_eng(value) if abs(value) >= 10_000 else f"{value:,g}"
+    return EngFormatter(sep="").format_eng(value) if abs(value) >= 1000 else f"{value:g}"
 
 
 def _three_digits(value: float) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from wayside.evaluate import cell, metric_means
 from wayside.judging.matches import Results
 from wayside.judging.statistics import FEW_EPISODES, Bootstrap
-from wayside.terminal import print_split_table, print_table, printable
+from wayside.terminal import print_split_table, printable
 from wayside_envs.spreadsheet import inert
 
 ALL_PAIRS_UP_TO = 5
@@ -65,17 +65,15 @@ def print_findings(found: Mapping[str, Any]) -> None:
         print("Means of the other metrics:")
         print_split_table(others, {name: [cell(own.get(key)) for key in others] for name, own in means.items()})
 
-    titles = {"mean": "mean", "mean_interval": "95% interval", "iqm": "IQM", "iqm_interval": "95% interval"}
-    rows = [[name, *(cell(own[key]) for key in titles)] for name, own in policies.items()]
-    print_table([metric, *titles.values()], rows)
+    titles = {"mean": "mean", "mean_interval": "95% interval", "iqm": "IQM", "iqm_interval": "interval of IQM"}
+    print(printable(f"Statistics of {metric}:"))
+    print_split_table([*policies], {titles[key]: [cell(own[key]) for own in policies.values()] for key in titles})
     for against in [*short][: -1 if len(short) <= ALL_PAIRS_UP_TO else 1]:
-        rows = [
-            [short[pair["policy"]], signed(pair["mean"]), signed(pair["mean_interval"])]
-            + [cell(pair[key]) for key in ("above", "equal", "below")]
-            for pair in found["differences"]
-            if pair["against"] == against
-        ]
-        print_table([f"minus {short[against]}", "mean", "95% interval", "above", "equal", "below"], rows)
+        pairs = [pair for pair in found["differences"] if pair["against"] == against]
+        columns = {titles[key]: [signed(pair[key]) for pair in pairs] for key in ("mean", "mean_interval")}
+        columns |= {key: [cell(pair[key]) for pair in pairs] for key in ("above", "equal", "below")}
+        print(printable(f"Differences from {short[against]}, in the same episodes:"))
+        print_split_table([short[pair["policy"]] for pair in pairs], columns)
 
     if 1 < found["counted"] < FEW_EPISODES:
         print(f"With fewer than {FEW_EPISODES} episodes, the intervals are too narrow.")

@@ -88,6 +88,4 @@ def _front(player: Player, sources: Mapping[str, Source], results: Results, work
 
 
 def _which_policy(run: Path, export: Path) -> str:
-    if export.parent == run:
-        return "the best checkpoint"
-    return f"the latest checkpoint, {export.parent.name.lstrip('0')}"
+    return "the best checkpoint" if export.parent == run else f"the latest checkpoint, {export.parent.name}"

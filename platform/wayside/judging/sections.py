@@ -52,11 +52,11 @@ def verdict(results: Results) -> Markup:
         best = max(range(1, len(means)), key=lambda index: means[index].value)
         lead = bootstrap.difference(0, best)
         low, high = lead.interval or (0, 0)
-        word = "Ahead of it" if low > 0 else "Behind it" if high < 0 else "No clear difference"
+        word = "Ahead of that baseline" if low > 0 else "Behind that baseline" if high < 0 else "No clear difference"
         tiles += [
             (f"Best baseline: {results.policies[best]}", cell(means[best].value), _within(cell(means[best].interval)))
         ]
-        tiles += [(f"{word}, on the same episodes", signed(lead.value), _within(signed(lead.interval)))]
+        tiles += [(word, signed(lead.value), _within(signed(lead.interval)))]
     tile = Markup('<div class="card"><span>{}</span><strong>{}</strong><span class="muted">{}</span></div>')
     return Markup('<div class="tiles">{}</div>').format(Markup("\n").join(tile.format(*texts) for texts in tiles))
 
@@ -119,7 +119,7 @@ def front(points: Sequence[Point], marks: Mapping[str, Mapping[str, float]], pla
     """`played` says on what."""
     remark = (
         f"Lower is better on every axis. Each dot is the same policy under other weights, on {played}. "
-        f"{sum(point.on_front for point in points)} of the {len(points)} are on the front: no other is as good in "
+        f"Of the {len(points)}, {sum(point.on_front for point in points)} are on the front: no other is as good in "
         "every objective and better in one. The line joins those that are best in a panel's two."
     )
     return section(
