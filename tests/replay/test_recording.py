@@ -1,19 +1,20 @@
+import json
 import re
 
 import numpy as np
 import pytest
 
-from shared_data import DATA
+from sumo_street import write
 from wayside.evaluate import play_episode
 from wayside.pages import recording as recordings
+from wayside.pages.live import LiveView
 from wayside.pages.recording import Recording
 from wayside.pages.replay import film
 from wayside.player import load_player
+from wayside_envs.contract import random_policy
 from wayside_envs.drawing import BLUE, Chart, Fact, Layer, Size, State
 from wayside_envs.errors import InputError
-from wayside_envs.registry import open_sources
-
-COLOGNE = DATA / "resco" / "cologne1"
+from wayside_envs.registry import domain_of, open_sources
 
 
 def watched(player, log):
@@ -57,12 +58,23 @@ def test_the_policy_sees_and_does_just_what_it_does_in_evaluate(policy, scenario
     check_same_episode(policy, scenario)
 
 
-@pytest.mark.skipif(not COLOGNE.is_dir(), reason="set WAYSIDE_DATA to a folder with resco/")
 def test_so_it_does_in_sumo(tmp_path):
-    files = f'<net-file value="{COLOGNE}/cologne1.net.xml"/><route-files value="{COLOGNE}/cologne1.rou.xml"/>'
-    path = tmp_path / "short.sumocfg"
-    path.write_text(f'<configuration>{files}<begin value="25200"/><end value="25500"/></configuration>')
-    check_same_episode("signals/max-pressure", path)
+    check_same_episode("signals/max-pressure", write(tmp_path))
+
+
+@pytest.mark.parametrize("scenario", ["rail/small", "cargo/task_1_time", "signals/easy", "logiflow/easy"])
+def test_a_live_view_is_plain_json_and_changes_nothing(scenario):
+    domain = domain_of(scenario)
+    source, options = open_sources(domain, scenario)[0], domain.options()
+
+    simulator = domain.referee(source.draw(1), options)
+    policy, rows = random_policy(simulator, 1), simulator.reset()
+    view, key = LiveView(domain, simulator), ""
+    while not rows.episodes:
+        key = json.loads(json.dumps(view.snapshot(key), allow_nan=False))["key"]
+        rows = simulator.step(policy(rows))
+    assert view.snapshot(key)["times"][0] > 0
+    assert rows.episodes[0].metrics == play_episode(domain, options, random_policy, source.draw(1), 1, appraise=False)
 
 
 def test_no_frame_is_left_out(take):
