@@ -55,7 +55,7 @@ class Episodes:
         """Builds the episode in another thread. `replacing` is closed only if that succeeds."""
         task, seed = self.tasks.find(request.task_name), request.seed or 0
         self.expire()
-        handle = (caller and request.episode_id) or secrets.token_urlsafe(16)
+        handle = (request.episode_id if caller else None) or secrets.token_urlsafe(16)
         if handle in self._held or handle in self._starting:
             raise Refusal(409, f"episode_id: {handle!r} is in use; choose another, or POST it to /close first")
         if not (replacing and replacing.handle in self._held):

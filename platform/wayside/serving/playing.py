@@ -21,7 +21,8 @@ def answer(data: Any, status: int = 200) -> Response:
 
 def add_playing(app: FastAPI, episodes: Episodes) -> None:
     dialect: Any = dialect_of(episodes.tasks.domain)
-    typed_step: Any = create_model("Step", __base__=Step, action=(SkipValidation[dialect.action], ...))
+    action: Any = Annotated[dialect.action, SkipValidation]  # For /docs. The dialect reads it, since it may be a pass.
+    typed_step: Any = create_model("Step", __base__=Step, action=(action, ...))
     graders = ThreadPoolExecutor(2, "grader")
 
     def find(request: Request, named: Addressed | None) -> Episode:
