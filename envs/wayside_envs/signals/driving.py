@@ -34,9 +34,7 @@ def braking_distance(speed: float) -> float:
 @inline
 def safe_speed(room: float, headway: float) -> float:
     """The speed that can be kept for the headway and still lets the vehicle stop within the room."""
-    if room <= 0:
-        return 0.0
-    lag = BRAKING * (headway - 0.5)
+    room, lag = max(room, 0.0), BRAKING * (headway - 0.5)
     return min(room, math.sqrt(lag * lag + 2 * BRAKING * room) - lag)
 
 
@@ -50,6 +48,8 @@ def following_speed(driver: Record, leader: Record, distance: float) -> float:
 @inline
 def choose_speed(traffic: Traffic, driver: Record) -> float:
     tracks, drivers = traffic.tracks, traffic.drivers
+    if driver.waited > 1 and driver.ahead != NONE and drivers[driver.ahead].waited > 1:
+        return 0.0
     track = tracks[driver.track]
     speed = min(driver.speed + driver.acceleration, driver.free_speed, track.limit * driver.pace)
     if driver.ahead != NONE:
@@ -88,7 +88,7 @@ def _look_ahead(traffic: Traffic, driver: Record, speed: float, distance: float,
             return min(speed, safe_speed(distance - STOP_MARGIN, 1.0))
         if track.keeps_clear and braking_distance(driver.speed) <= distance:
             lane = tracks[path[at + 1]]
-            is_full = lane.load * CROWDED > lane.length and not _has_room(drivers, track, lane, driver)
+            is_full = lane.load * CROWDED > lane.length and not _has_room(tracks, drivers, track, lane, driver)
             if is_full or track.blocked_at == traffic.tally[0].second:
                 return min(speed, safe_speed(distance - STOP_MARGIN, 1.0))
         if track.yields:
@@ -101,8 +101,8 @@ def _look_ahead(traffic: Traffic, driver: Record, speed: float, distance: float,
 
 
 @kernel
-def _has_room(drivers: np.ndarray, movement: Record, lane: Record, driver: Record) -> bool:
-    """Whether the lane would hold the vehicle, behind the last one that stands and all that are on their way to it."""
+def _has_room(tracks: np.ndarray, drivers: np.ndarray, movement: Record, lane: Record, driver: Record) -> bool:
+    """Whether the lane would hold the vehicle, behind all that have to stop on it or on their way to it."""
     needed = driver.length + driver.gap
     for first in (movement.tail, lane.tail):
         number = first
@@ -111,7 +111,13 @@ def _has_room(drivers: np.ndarray, movement: Record, lane: Record, driver: Recor
             if other.speed < HALTED:
                 return first == lane.tail and other.position - other.length >= needed
             needed, number = needed + other.length + other.gap, other.ahead
-    return True
+    if lane.first == lane.end:
+        return True
+    onward = tracks[lane.first]
+    if onward.yields and onward.tail != NONE:
+        last = drivers[onward.tail]
+        return last.position > onward.wait_at or lane.length + onward.wait_at - last.length >= needed
+    return onward.light != RED or lane.length >= needed or lane.length < driver.length + driver.gap
 
 
 @inline

@@ -9,7 +9,7 @@ from wayside_envs.signals.routing import best_lane, extend_path, plan_route
 from wayside_envs.signals.scenario import NONE
 from wayside_envs.signals.state import Script, Traffic
 
-SQUEEZING_PAST = 60.0
+SQUEEZING_PAST = 120.0
 """After this long, others find a way round a vehicle that blocks a junction. In SUMO they never do."""
 
 
@@ -115,9 +115,12 @@ def drive(traffic: Traffic, control: Control) -> None:
 def _block_junction(traffic: Traffic, driver: Record) -> None:
     """A vehicle that stands in a junction, if only with its rear, holds up those who would cross its way."""
     movement = traffic.tracks[driver.crossed]
-    if driver.position > movement.wait_at if driver.track == driver.crossed else driver.position < driver.length:
+    is_inside = driver.track == driver.crossed
+    rear = driver.length - driver.position + is_inside * movement.length  # before the end of the movement
+    if driver.position > movement.wait_at if is_inside else rear > 0:
         for place in range(movement.first_crossing, movement.end_crossing):
-            traffic.tracks[traffic.conflicts[place]].blocked_at = traffic.tally[0].second
+            if rear > traffic.conflicts[place].clearance:
+                traffic.tracks[traffic.conflicts[place].other].blocked_at = traffic.tally[0].second
 
 
 @inline

@@ -104,6 +104,8 @@ class Network:
     """x and y, with y to the north."""
     names: tuple[str, ...]
     """Of the intersections."""
+    clearances: np.ndarray | None = None
+    """Beside `gives_way`: how far before its own end each of the two is clear of the other. None stands for 0."""
 
     @cached_property
     def first_lane(self) -> np.ndarray:

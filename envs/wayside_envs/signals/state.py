@@ -78,6 +78,7 @@ DRIVER = np.dtype(
     ],
     align=True,
 )
+CONFLICT = np.dtype([("movement", np.int32), ("other", np.int32), ("clearance", np.float32)])
 LEG = np.dtype(
     [
         ("road", np.int32),
@@ -142,7 +143,7 @@ def start_scene(scenario: Scenario) -> Scene:
         tracks=_lay_tracks(network, conflicts),
         first_lane=network.first_lane,
         foes=(network.gives_way[:, 1] + len(network.lanes)).astype(np.int32),
-        conflicts=conflicts[:, 1] + np.int32(len(network.lanes)),
+        conflicts=conflicts,
         drivers=np.empty(count, DRIVER),
         legs=np.empty(len(scenario.routes), LEG),
         path=np.empty(2 * len(scenario.routes), np.int32),
@@ -156,9 +157,13 @@ def start_scene(scenario: Scenario) -> Scene:
 
 
 def _conflicts(network: Network) -> np.ndarray:
-    """Pairs of movements of which either gives way to the other, ordered by the first."""
-    pairs = np.concatenate([network.gives_way, network.gives_way[:, ::-1]]).astype(np.int32)
-    return pairs[pairs[:, 0].argsort()]
+    """For each movement in turn, the tracks that give way to it or that it gives way to."""
+    conflicts = np.zeros(network.gives_way.size, CONFLICT)
+    conflicts["movement"] = network.gives_way.ravel()
+    conflicts["other"] = network.gives_way[:, ::-1].ravel() + len(network.lanes)
+    if network.clearances is not None:
+        conflicts["clearance"] = network.clearances.ravel()
+    return conflicts[conflicts["movement"].argsort()]
 
 
 def _lay_tracks(network: Network, conflicts: np.ndarray) -> np.ndarray:
@@ -178,7 +183,7 @@ def _lay_tracks(network: Network, conflicts: np.ndarray) -> np.ndarray:
     movements["first"], movements["end"] = foes[:-1], foes[1:]
     movements["yields"] = np.diff(foes) > 0
     movements["light"][movements["yields"]] = GIVE_WAY
-    crossings = group_starts(conflicts[:, 0], len(movements))
+    crossings = group_starts(conflicts["movement"], len(movements))
     movements["first_crossing"], movements["end_crossing"] = crossings[:-1], crossings[1:]
     movements["keeps_clear"] = (movements["intersection"] != NONE) | (np.diff(crossings) > 0)
     return tracks

@@ -34,14 +34,14 @@ def advance(
             if taken < len(choices) and choices[taken, 0] == number:
                 take_choices(scene.control, choices[taken : taken + len(scene.showing)])
                 taken += len(scene.showing)
-                _run_step(scene, follows_plans)
+                run_step(scene, follows_plans)
             rows = write_rows(scene.control, table, rows, number, upstream_share)
             running[number] = scene.control.clock[0].now < scene.control.clock[0].end
     return rows, taken
 
 
 @kernel
-def _run_step(scene: Scene, follows_plans: bool) -> None:
+def run_step(scene: Scene, follows_plans: bool) -> None:
     traffic, control, script, clock = scene.traffic, scene.control, scene.script, scene.control.clock[0]
     for second in range(STEP):
         for index in range(len(control.signals)):

@@ -1,5 +1,6 @@
 """A SUMO net as a `Network`. Runs in a SUMO process."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import permutations
@@ -17,6 +18,8 @@ GREENS, PROTECTED = "GgsoO", "GO"
 """The states in which a link may go. `s` is a turn on red after a stop, and `o` and `O` are lights that are off."""
 ROAD_TYPE_SPEEDS = (11.0, 19.0)
 """A signal is on an arterial or a highway if its fastest approach is above these."""
+BREADTH, COURSE_POINTS = 3.0, 40
+"""Two ways across a junction are in each other's way while their centre lines are nearer than this."""
 
 Turn = tuple[str, str, str]
 """From an edge to an edge, for a class of vehicle. Both edges are the same for the start of a route."""
@@ -43,14 +46,16 @@ def read_network(path: str, turns: set[Turn]) -> tuple[Network, Wiring]:
     shapes = [lane.getShape() for lane in lanes]
     ends = np.cumsum([0, *map(len, shapes)]).tolist()
     described = [(roads[x.getEdge()], x.getLength(), x.getSpeed(), ends[n], ends[n + 1]) for n, x in enumerate(lanes)]
+    gives_way = sorted(_gives_way(links))
     network = Network(
         lanes=np.array(described, LANE),
         movements=np.array(list(_movements(net, links, numbers, plans)), MOVEMENT),
-        gives_way=np.array(sorted(_gives_way(links)), np.int32).reshape(-1, 2),
+        gives_way=np.array(gives_way, np.int32).reshape(-1, 2),
         intersections=np.array([_intersection(by_signal[name], plan) for name, plan in plans.items()], INTERSECTION),
         stages=np.array([(n, *stage) for n, plan in enumerate(plans.values()) for stage in plan.stages], STAGE),
         points=np.concatenate(shapes).astype(np.float32),
         names=tuple(plans),
+        clearances=_clearances(net, links, gives_way),
     )
     states = tuple(plan.states for plan in plans.values())
     return network, Wiring(tuple(edge.getID() for edge in roads), states, _link_movements(net, links, plans))
@@ -105,6 +110,24 @@ def _gives_way(links: list[Any]) -> Iterator[tuple[int, int]]:
         if junction.hasFoes():
             pairs = {(a, b) for (a, minor), (b, major) in permutations(own, 2) if junction.forbids(major, minor)}
             yield from ((a, b) for a, b in pairs if a > b or (b, a) not in pairs or links[a].getTLSID())
+
+
+def _clearances(net: Any, links: list[Any], pairs: list[tuple[int, int]]) -> np.ndarray:
+    @functools.cache
+    def course(number: int) -> tuple[np.ndarray, np.ndarray]:
+        """Points along the way across the junction, as complex numbers, and how far each is from its end."""
+        shapes = [lane.getShape() for lane in _internal_lanes(net, links[number])]
+        corners = np.array([complex(*point) for shape in shapes for point in shape] or [0])[::-1]
+        along = np.cumsum([0, *abs(np.diff(corners))])
+        distances = np.linspace(0, along[-1], COURSE_POINTS)
+        return np.interp(distances, along, corners), distances
+
+    def clearance(number: int, other: int) -> float:
+        points, distances = course(number)
+        apart = abs(points[:, None] - course(other)[0]).min(axis=1)
+        return distances[np.argmax(apart <= max(BREADTH, apart.min()))]
+
+    return np.array([(clearance(a, b), clearance(b, a)) for a, b in pairs], np.float32).reshape(-1, 2)
 
 
 def _intersection(links: list[Any], plan: Plan) -> tuple:

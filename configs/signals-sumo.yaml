@@ -1,0 +1,28 @@
+# Tunes signals/pretrained to one SUMO network: trains in our simulator, and picks the checkpoint in SUMO.
+domain: signals
+start_from: signals/pretrained
+stop: {decisions: 8e6, minutes: 18}
+
+options: {variety: 1, upstream_share: 0.5}
+network: {hidden: [64, 64]}
+
+learning:
+  batch_size: 64_000
+  minibatch_size: 2000
+  gamma: 0.99
+  gae_lambda: 0.8
+  final_learning_rate: 2e-5
+  entropy: 0.01
+  final_entropy: 0.001
+
+resources: {scenes: 64, agents: 1000}
+
+curriculum:
+  stages:
+    - name: network
+      scenarios: ???
+
+validation:
+  episodes: 2
+  every: 4e6
+  baselines: [max-pressure]
