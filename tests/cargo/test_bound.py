@@ -2,9 +2,11 @@
 
 import itertools
 import math
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -138,3 +140,13 @@ def test_the_gap():
     assert appraisal(scenario, 1.25 * least) == pytest.approx({"bound": least, "gap": 0.25})
     assert appraisal(scenario, 0.5 * least)["gap"] == pytest.approx(-0.5)
     assert appraisal(replace(scenario, weights=Weights(0, 0, 0)), 0) == {"bound": 0, "gap": 0}
+
+
+def test_the_snippet_in_the_manual_runs(tmp_path, monkeypatch):
+    root, names = Path(__file__).parents[2], {}
+    (tmp_path / "examples").symlink_to(root / "examples")
+    monkeypatch.chdir(tmp_path)
+    exec(re.findall(r"```python\n(.*?)```", (root / "docs/cargo-bound.md").read_text("utf-8"), re.DOTALL)[0], names)
+    scenario = names["scenario"]
+    assert lower_bound(scenario) <= names["objective"] < play(scenario, "greedy")[1]["objective"]
+    assert "Ruhr shuttle" in Path("plans/hindsight.plan.csv").read_text("utf-8")

@@ -128,7 +128,7 @@ ODD = [
         "6 18",
     ),
     *("24:00", "99999:00", "Mon-", "Fri-Mon 1:00 am", "Mon 06:00", "Köln", "air", "31.12.2999", "1900-01-01", "1/2/3"),
-    *("2027-03-15T23:00-23:59", "2027-03-16 24:00", "29 Feb 27", "2027-W11-1", "Mar Mar 27", "2027-03-16 10:00"),
+    *("2027-03-15T23:00-23:59", "2027-03-16 24:00", "29 Feb 27", "2027-W11-1", "weekly.96", "2027-03-16 10:00"),
 ]
 EXTRA = {
     "services": "from,to,mode,km,days,departure,arrival,period,both_ways\n"
@@ -150,6 +150,7 @@ def damaged(rng, text):
 
 def test_damaged_tables_are_read_or_refused_in_one_line(tmp_path, rounds=300):
     rng, outcomes = random.Random(0), set()
+    read(tmp_path, **EXTRA)
     for _ in range(rounds):
         tables = TABLES | {"settings": "setting,value\n", "disruptions": "terminal,start,end\n"}
         tables |= rng.choice([{}, EXTRA])

@@ -31,13 +31,13 @@ def test_built_in_scenarios(name, policy):
     assert assert_keeps_the_rules(built_in(name), policy)["delivered"] > 0
 
 
-def by_hand(legs, disruptions=(), **limits_of_b):
+def by_hand(legs, disruptions=(), transfer_hours=2, **limits_of_b):
     """Two shipments of 10 t from A by way of B to C. A train of 15 t leaves A every 4 hours."""
     scenario = build_scenario(
         "by hand",
         [
             Terminal(name="A", storage=12),
-            Terminal(name="B", transfer_hours=2, transfer_cost=5, **limits_of_b),
+            Terminal(name="B", transfer_hours=transfer_hours, transfer_cost=5, **limits_of_b),
             Terminal(name="C"),
         ],
         [
@@ -75,7 +75,7 @@ def test_the_checker_by_hand():
         ("capacity", [(0, 0, 4), (1, 0, 4)], {}),
         ("capacity", [(0, 0, 4)], {"disruptions": [Disruption(terminal="B", start=4, hours=1, severity=0.4)]}),
         ("handling", [(0, 0, 4), (0, 1, 13), (1, 0, 8), (1, 1, 15)], {"handling": 15}),
-        ("storage", [(0, 0, 4)], {"storage": 9}),
+        ("storage", [(0, 0, 4), (1, 0, 8)], {"storage": 15, "transfer_hours": 5}),
         ("timetable", [(0, 0, 5)], {}),
         ("readiness", [(0, 0, 0)], {}),
         ("readiness", [(0, 0, 4), (0, 1, 8)], {}),

@@ -15,7 +15,7 @@ from scipy import sparse
 from wayside_envs.cargo.bound_model import Model
 from wayside_envs.cargo.scenario import HELD, LEG, SPARE, Plan, Scenario
 
-MOST_EFFORT = 4_000_000_000
+MOST_EFFORT = 2_500_000_000
 """In the unit of `Model.effort`, which is a few nanoseconds."""
 ROUNDS, STEPS, FIRST_STEP, DECAY, MOMENTUM = 10, 10, 0.1, 0.75, 0.7
 """The ascent takes so many steps between searches. The first is this share of the mean cost of a tonne."""

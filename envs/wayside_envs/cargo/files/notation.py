@@ -15,7 +15,7 @@ CURRENCY = "[$€£¥]"
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 CLOCK = r"\d{1,2}:[0-5]\d(?::[0-5]\d)?(?: ?[ap]m)?"
-_DATE = r"(?:\d{1,4}|[a-z]{3,9})(?:[-/]|\.? ?)(?:(?<=[-/. ])\d{1,2}|[a-z]{3,9})(?:[-/]|[.,] ?| )\d{1,4}"
+_DATE = r"(?:\d{1,4}|[a-z]{3,9})(?:[-/]|\.? ?)(?:(?<=[-/. ])\d{1,2}|(?<![a-z])[a-z]{3,9})(?:[-/]|[.,] ?| )\d{1,4}"
 
 Moment = float | date
 """Hours from the start, a day, or a `datetime`."""

@@ -70,7 +70,7 @@ def scenario_from(name: str, tables: dict[str, Table]) -> Scenario:
     except RecordError as error:
         raise records[error.table][error.index][0].fault(error.cause) from None
     except InputError as error:
-        raise fault(name, str(error)) from None
+        raise fault(getattr(services.file, "parent", services.file), str(error)) from None
     return DatedScenario(**vars(scenario), start=calendar.start)
 
 

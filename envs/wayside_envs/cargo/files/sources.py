@@ -9,6 +9,7 @@ from typing import IO, NamedTuple
 
 from wayside_envs.cargo.files.columns import REQUIRED_TABLES, TABLES, keyword
 from wayside_envs.cargo.files.tables import Table, fault, read_table
+from wayside_envs.errors import InputError
 
 MAX_BYTES = 16 * 2**20
 """Of all the tables that one path stands for, unpacked."""
@@ -58,7 +59,7 @@ def _zipped_tables(path: Path) -> Iterator[tuple[str, dict[str, Table]]]:
         members: dict[PurePath, zipfile.ZipInfo] = {}
         for member in archive.infolist():
             name = path / PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
-            if member.is_dir() or not table_kind(name):
+            if member.filename.endswith("/") or not table_kind(name):
                 continue
             if members.setdefault(name, member) is not member:
                 raise fault(name, "the zip holds it twice")
@@ -106,7 +107,9 @@ def _read(found: list[Files], opener: Callable[[PurePath], IO[bytes]]) -> Iterat
 def _reading(path: PurePath) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except OSError as error:
         raise fault(path, error.strerror or "cannot be read") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError, OverflowError):
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError):
         raise fault(path, "not a zip, or a damaged one") from None
