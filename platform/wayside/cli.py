@@ -105,7 +105,6 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--port", metavar="N", type=_bounded(int, 0, 65535), default=8000, help="default: 8000; 0 takes a free one")
     add("--max-episodes", metavar="N", type=_bounded(int, 1, 10**5), default=256, help="held at once (default: 256)")
     add("--idle-seconds", metavar="S", type=_bounded(float, 0.01, 10**6), default=900.0, help="then an episode expires")
-    add("--one-client", action="store_true", help="a request without a handle always means the newest episode")
     add("--option", metavar="key=value", action="append", default=[], help="set one of the domain's options")
     add("--domain", help="the domain of a file: a name, or the import path of one that is not installed")
 

@@ -104,7 +104,7 @@ def run_serve(arguments: Namespace) -> None:
         raise InputError(f"serving needs {error.name}: pip install 'wayside[serve]'") from error
 
     token, tasks = token_for(arguments.host), open_tasks(arguments.rest, arguments.domain, arguments.option)
-    episodes = Episodes(tasks, arguments.max_episodes, arguments.idle_seconds, arguments.one_client)
+    episodes = Episodes(tasks, arguments.max_episodes, arguments.idle_seconds)
     serve(episodes, arguments.host, arguments.port, token)
 
 

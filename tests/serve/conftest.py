@@ -24,8 +24,8 @@ def serve():
     """Starts a real server on loopback, in a thread, and returns its URL. `serve.episodes` are the latest one's."""
     with contextlib.ExitStack() as stack:
 
-        def start(*scenarios, domain=None, token=None, most=256, idle=900.0, one_client=False, options=()):
-            start.episodes = Episodes(open_tasks(scenarios, domain, options), most, idle, one_client)
+        def start(*scenarios, domain=None, token=None, most=256, idle=900.0, options=()):
+            start.episodes = Episodes(open_tasks(scenarios, domain, options), most, idle)
             listener, server = stack.enter_context(listen("127.0.0.1", 0)), build_server(start.episodes, token)
             thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
             thread.start()

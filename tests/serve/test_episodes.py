@@ -32,19 +32,50 @@ def say(socket, kind, **data):
     return json.loads(socket.recv(10))["data"]
 
 
-def test_a_step_without_a_handle_is_refused_when_it_could_mean_two_episodes(serve):
-    url = serve("logiflow")
+def test_the_plain_sequence_always_works_and_leaves_room(serve):
+    url = serve("logiflow", most=1)
     assert step(url).status_code == 404
-    first = reset(url, task_id="easy").json()["episode_id"]
-    assert step(url).json()["episode_id"] == first
-    second = reset(url, task_id="hard").json()["episode_id"]
-    for refused in (step(url), requests.get(f"{url}/state"), requests.post(f"{url}/close")):
-        assert refused.status_code == 409
-        assert "episode_id" in refused.json()["detail"]
-    assert (steps_of(url, first), steps_of(url, second)) == (1, 0)
+    for task in ("easy", "hard", "medium", "easy"):
+        handle = reset(url, task_id=task).json()["episode_id"]
+        assert reset(url, task_id="nowhere").status_code == 422
+        for count in (1, 2):
+            reply = step(url).json()
+            assert (reply["episode_id"], reply["task"], reply["step_count"]) == (handle, task, count)
 
-    assert step(url, episode_id=second).ok
-    assert step(url).json()["episode_id"] == first
+
+def test_a_step_without_a_handle_never_falls_back_to_an_older_episode(serve):
+    url, jar = serve("logiflow"), requests.Session()
+    for put_out_of_reach in [
+        lambda: reset(url, episode_id="named"),
+        lambda: step(url, episode_id=reset(url).json()["episode_id"]),
+        lambda: requests.get(f"{url}/state", params={"task_id": reset(url).json()["episode_id"]}),
+        lambda: reset(url, jar) and step(url, jar),
+        lambda: reset(url, jar),
+        lambda: reset(url) and requests.post(f"{url}/close"),
+    ]:
+        older = reset(url).json()["episode_id"]
+        assert put_out_of_reach().ok
+        refused = step(url)
+        assert (refused.status_code, steps_of(url, older)) == (404, 0)
+        assert "episode_id" in refused.json()["detail"]
+
+
+def test_user_agents_keep_plain_clients_apart(serve):
+    url, tasks = serve("logiflow"), ("easy", "hard")
+    for task in tasks:
+        requests.post(f"{url}/reset", json={"task": task}, headers={"User-Agent": task})
+    for task in tasks:
+        assert requests.post(f"{url}/step", json={"action": MOVE}, headers={"User-Agent": task}).json()["task"] == task
+
+
+def test_a_graded_episode_makes_room_unless_it_goes_on(serve):
+    url = serve("logiflow", most=1)
+    for _ in range(3):
+        handle = reset(url).json()["task_id"]
+        assert step(url, task_id=handle).ok
+        assert requests.post(f"{url}/grader", json={"task_id": handle, "trajectory": [MOVE]}).ok
+    assert step(url, task_id=handle).ok
+    assert reset(url).status_code == 429
 
 
 def test_a_step_without_a_handle_never_reaches_a_client_who_uses_one(serve):
@@ -75,13 +106,6 @@ def test_cookies_tell_clients_apart_and_let_them_start_over(serve):
             assert reset(url, client, task_id=task).ok
         for task, client in clients.items():
             assert [step(url, client).json()[key] for key in ("task", "step_count")] == [task, 2]
-
-
-def test_one_client_always_means_the_newest_episode(serve):
-    url = serve("logiflow", one_client=True, most=1)
-    for task in ("easy", "hard", "medium", "easy"):
-        reset(url, task_id=task)
-        assert [step(url).json()[key] for key in ("task", "step_count")] == [task, 2]
 
 
 def test_a_chosen_handle_cannot_take_over_an_episode(serve):

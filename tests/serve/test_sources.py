@@ -40,7 +40,7 @@ def test_freight_resets_steps_and_grades(serve):
 def test_freight_checks_a_path_against_its_cargo(serve):
     url = serve("cargo")
     handle = post(url, "reset", task_type="task_3_multimodal").json()["task_id"]
-    before = requests.get(f"{url}/state").json()
+    before = requests.get(f"{url}/state?task_id={handle}").json()
     for action, cause in [
         ({"path": [1, 2]}, "starts at 1"),
         ({"path": [0, 1]}, "ends at 1"),
@@ -55,7 +55,7 @@ def test_freight_checks_a_path_against_its_cargo(serve):
         reply = post(url, "step", task_id=handle, action={"cargo_id": 0} | action)
         assert (reply.status_code, reply.json()["reward"], reply.json()["done"]) == (422, 0, False)
         assert cause in reply.json()["error"]
-    assert requests.get(f"{url}/state").json() == before
+    assert requests.get(f"{url}/state?task_id={handle}").json() == before
 
 
 def test_freight_modes_set_the_cost_and_the_best_paths_earn_everything(serve):

@@ -21,11 +21,10 @@ class Episode:
     game: Game
     caller: Hashable
     """The HTTP client that started it, as far as one can tell. None for a socket, which keeps its handle to itself."""
-    claimed: bool = False
-    """Its client is known to send the handle, so no request without one is meant for it."""
-    unnamed: bool = False
-    """Its latest step gave no handle, so a reset by the same client abandons it."""
-    abandoned: bool = False
+    plain: bool = False
+    """The latest request for it gave no handle, so the same client's next reset leaves it behind."""
+    spare: bool = False
+    """It was left behind or graded, and not stepped since. A full server may drop it."""
     used: float = field(default_factory=time.monotonic)
     view: Any = None
 
@@ -44,10 +43,12 @@ class Episode:
 class Episodes:
     """Only the event loop's thread may call it."""
 
-    def __init__(self, tasks: Tasks, most: int, idle_seconds: float, one_client: bool = False) -> None:
-        self.tasks, self.most, self.idle_seconds, self._one_client = tasks, most, idle_seconds, one_client
+    def __init__(self, tasks: Tasks, most: int, idle_seconds: float) -> None:
+        self.tasks, self.most, self.idle_seconds = tasks, most, idle_seconds
         self._held: dict[str, Episode] = {}
         """The oldest first."""
+        self._implied: dict[Hashable, Episode] = {}
+        """Each caller's latest, as long as nobody has used its handle."""
         self._starting: set[str] = set()
         self._threads = ThreadPoolExecutor(4, "reset")
 
@@ -67,6 +68,9 @@ class Episodes:
             self._starting.remove(handle)
         self.close(replacing)
         self._held[handle] = episode = Episode(handle, task, seed, game, caller)
+        self._implied.pop(caller, None)
+        if caller and request.episode_id is None:
+            self._implied[caller] = episode
         return episode
 
     def new_game(self, task: str, seed: int) -> Game:
@@ -85,30 +89,15 @@ class Episodes:
         episode.used = now
         return episode
 
-    def implied(self, caller: Hashable) -> Episode:
-        """The episode that a request without a handle means, if it cannot mean another."""
-        self.expire()
-        if self._one_client:
-            own = [each for each in self._held.values() if each.caller][-1:]
-        else:
-            own = [each for each in self._held.values() if each.caller == caller and not each.claimed]
-        running = [each for each in own if not each.game.done]
-        if len(running) > 1:
-            raise Refusal(
-                409,
-                f"this request names no episode, and {len(running)} unfinished ones from your address could be meant. "
-                "Add the episode_id that /reset gave, or keep cookies (requests.Session, curl -b jar -c jar). "
-                "If you are the only client, start the server with --one-client",
-            )
-        if not own:
-            raise Refusal(404, "this request names no episode; POST /reset first, or add the episode_id that it gave")
-        return self.get((running or own)[-1].handle)
+    def claim(self, episode: Episode) -> None:
+        """From now on only its handle reaches it."""
+        if self._implied.get(episode.caller) is episode:
+            del self._implied[episode.caller]
 
-    def earlier(self, cookie: str | None) -> Episode | None:
-        """The episode that a client who resets is known to have played before."""
-        if self._one_client and cookie is None:
-            return next((each for each in reversed(self._held.values()) if each.caller), None)
-        return self.peek(cookie)
+    def implied(self, caller: Hashable) -> str | None:
+        """The handle that a caller means who gives none."""
+        episode = self._implied.get(caller)
+        return episode.handle if episode else None
 
     def newest(self) -> Episode | None:
         return next(reversed(self._held.values()), None)
@@ -116,6 +105,7 @@ class Episodes:
     def close(self, episode: Episode | None) -> None:
         if episode:
             self._held.pop(episode.handle, None)
+            self.claim(episode)
 
     def expire(self) -> None:
         limit = time.monotonic() - self.idle_seconds
@@ -125,7 +115,7 @@ class Episodes:
     def _make_room(self) -> None:
         if len(self._held) + len(self._starting) < self.most:
             return
-        spare = [each for each in self._held.values() if each.caller and (each.game.done or each.abandoned)]
+        spare = [each for each in self._held.values() if each.caller and (each.game.done or each.spare)]
         if not spare:
             raise Refusal(429, f"the server holds its most of {self.most} episodes; finish one, or POST it to /close")
         self.close(min(spare, key=lambda each: each.used))

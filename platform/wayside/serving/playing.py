@@ -14,6 +14,11 @@ from wayside.serving.messages import Addressed, Grade, Refusal, Reset, Step, enc
 from wayside_envs.dialect import dialect_of
 from wayside_envs.errors import InputError
 
+NO_HANDLE = (
+    "this request names no episode, and none is kept for it; POST /reset first, or add the episode_id that it gave. "
+    "An episode that was named, or reached by its handle or cookie, needs that from then on"
+)
+
 
 def answer(data: Any, status: int = 200) -> Response:
     return Response(encode(data), status, media_type="application/json")
@@ -26,17 +31,27 @@ def add_playing(app: FastAPI, episodes: Episodes) -> None:
     graders = ThreadPoolExecutor(2, "grader")
 
     def find(request: Request, named: Addressed | None) -> Episode:
-        handle = named.handle if named and named.handle is not None else request.cookies.get(_cookie(request))
-        return episodes.implied(_caller(request)) if handle is None else episodes.get(handle)
+        """By its handle, or else by the cookie, or else as the caller's latest."""
+        handle = named.handle if named else None
+        given = request.cookies.get(_cookie(request)) if handle is None else handle
+        meant = episodes.implied(_caller(request)) if given is None else given
+        if meant is None:
+            raise Refusal(404, NO_HANDLE)
+        episode = episodes.get(meant)
+        episode.plain = handle is None
+        if given is not None:
+            episodes.claim(episode)
+        return episode
 
     @app.post("/reset")
     async def reset(request: Request, body: Reset | None = None) -> Response:
         """Start an episode. The reply's `episode_id`, also given as `task_id`, is its handle."""
-        cookie = request.cookies.get(_cookie(request))
-        if earlier := episodes.earlier(cookie):
-            earlier.claimed, earlier.abandoned = True, earlier.unnamed
-        episode = await episodes.start(body or Reset(), _caller(request))
-        episode.claimed = cookie is not None
+        cookie, caller = request.cookies.get(_cookie(request)), _caller(request)
+        if earlier := episodes.peek(episodes.implied(caller) if cookie is None else cookie):
+            earlier.spare |= earlier.plain
+        episode = await episodes.start(body or Reset(), caller)
+        if cookie is not None:
+            episodes.claim(episode)
         response = _reply(episode, None)
         response.set_cookie(_cookie(request), episode.handle, httponly=True, samesite="strict")
         return response
@@ -53,8 +68,7 @@ def add_playing(app: FastAPI, episodes: Episodes) -> None:
             return answer(
                 {"detail": str(error), "error": str(error), "reward": 0.0, "done": done}, 409 if done else 422
             )
-        episode.claimed |= body.handle is not None or _cookie(request) in request.cookies
-        episode.unnamed, episode.abandoned = body.handle is None, False
+        episode.spare = False
         return _reply(episode, reward)
 
     @app.get("/state")
@@ -71,6 +85,7 @@ def add_playing(app: FastAPI, episodes: Episodes) -> None:
             if trajectory is None and episode.game.done:
                 return answer(replay(episode.game, []))
             task, seed = episode.task, episode.seed
+            episode.spare |= trajectory is not None
         elif body.handle is None:
             task, seed = episodes.tasks.find(body.task), body.seed or 0
         else:
