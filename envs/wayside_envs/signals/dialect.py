@@ -43,13 +43,14 @@ class SignalDialect(Dialect):
     def __init__(self, domain: Domain, options: Settings, simulator: Simulator) -> None:
         super().__init__(domain, options, simulator)
         self._orders = tasks.Orders(self.simulator)
+        self._observer = tasks.Observer(self.simulator, self._orders)
 
     def see(self, rows: Rows) -> None:
         super().see(rows)
         self._metadata = {"final_score": float(rows.episodes[0].metrics["score"])} if rows.episodes else {}
 
     def observe(self) -> dict[str, Any]:
-        return tasks.observe(self.simulator, self._orders).model_dump() | {"metadata": self._metadata}
+        return self._observer() | {"metadata": self._metadata}
 
     def hear(self, action: Action | None) -> None:
         self._orders.give(*(action.actions if action else ()))

@@ -1,7 +1,7 @@
 """The tasks' own interface: readable observations, orders with a green time, and grading."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -17,6 +17,8 @@ from wayside_envs.signals.simulator import Options, QueueSimulator, SignalBatch
 
 GRADING_SEED = 7
 SHORTEST_GREEN, LONGEST_GREEN = 10, 120
+SPACE = MIXED_TRAFFIC["length"].astype(float) + MIXED_TRAFFIC["gap"]
+"""By kind: the metres of a lane that a standing vehicle takes."""
 
 
 class IntersectionAction(BaseModel):
@@ -136,57 +138,90 @@ def phase_names(scenario: Scenario, intersection: int) -> dict[int, str]:
     return {**dict(enumerate(names)), ALL_STOP: "ALL_STOP"}
 
 
-def observe(simulator: SignalBatch, orders: Orders) -> Observation:
-    scenario, control = simulator.scenarios[0], simulator.control(0)
-    now, intersections = _now(control), []
-    greens, signalised = np.zeros(len(control.approaches), np.int32), control.gates["approach"] != NONE
-    np.bitwise_or.at(greens, control.gates["approach"][signalised], control.gates["green"][signalised])
-    for index, (signal, remaining) in enumerate(zip(control.signals, orders.remaining().tolist(), strict=True)):
-        names, approaches = phase_names(scenario, index), range(signal["first_approach"], signal["end_approach"])
-        intersections.append(
-            IntersectionObservation(
-                intersection_id=index,
-                lanes=[_observe_lane(scenario, control, at, int(greens[at]), names) for at in approaches],
-                phases=[*names.values()],
-                current_phase=names[int(signal["phase"])],
-                phase_duration_remaining=remaining,
-                compliance_rate=float(signal["compliance"]),
-                time_of_day=(scenario.start_hour + now / 3600) % 24,
-                road_type=ROAD_TYPES[scenario.network.intersections["road_type"][index]],
-            )
+class Observer:
+    """Gives an episode's observations as plain data. What never changes is worked out once."""
+
+    def __init__(self, simulator: SignalBatch, orders: Orders) -> None:
+        self._simulator, self._orders, self._scenario = simulator, orders, simulator.scenarios[0]
+        control, network = simulator.control(0), self._scenario.network
+        self._names = [phase_names(self._scenario, index) for index in range(len(control.signals))]
+        self._road_types = [ROAD_TYPES[kind] for kind in network.intersections["road_type"]]
+        lanes, owners = network.lanes[control.approaches["lane"]], network.lane_signal[control.approaches["lane"]]
+        self._stretches = np.minimum(lanes["length"], RANGE)
+        self._directions = [
+            ("N" if north > 0 else "S") if abs(north) > abs(east) else ("E" if east > 0 else "W")
+            for east, north in (network.points[lanes["end_point"] - 2] - network.points[lanes["end_point"] - 1])
+        ]
+        greens, gates = np.zeros(len(lanes), np.int32), control.gates[control.gates["approach"] != NONE]
+        np.bitwise_or.at(greens, gates["approach"], gates["green"])
+        self._green_in = [
+            [name for phase, name in self._names[owner].items() if green >> phase & 1]
+            for owner, green in zip(owners.tolist(), greens.tolist(), strict=True)
+        ]
+
+    def __call__(self) -> dict[str, Any]:
+        """The fields of an `Observation`."""
+        scenario, control = self._scenario, self._simulator.control(0)
+        signals, lanes, now = control.signals, self._lanes(control), _now(control)
+        columns = [signals[name].tolist() for name in ("first_approach", "end_approach", "phase", "compliance")]
+        rows = zip(self._names, self._road_types, self._orders.remaining().tolist(), *columns, strict=True)
+        terms = dict(zip(TERMS, signals["terms"].mean(axis=0).tolist(), strict=True))
+        return {
+            "intersections": [
+                {
+                    "intersection_id": index,
+                    "lanes": lanes[first:end],
+                    "phases": [*names.values()],
+                    "current_phase": names[phase],
+                    "phase_duration_remaining": remaining,
+                    "compliance_rate": compliance,
+                    "time_of_day": (scenario.start_hour + now / 3600) % 24,
+                    "road_type": road_type,
+                }
+                for index, (names, road_type, remaining, first, end, phase, compliance) in enumerate(rows)
+            ],
+            "step_count": now // STEP,
+            "episode_reward": float(signals["term_sums"][:, -1].mean()),
+            "task_id": scenario.name.removeprefix("signals/"),
+            "reward": terms.pop("reward"),
+            "reward_breakdown": terms,
+            "done": now >= scenario.steps * STEP,
+        }
+
+    def _lanes(self, control: Control) -> list[dict[str, Any]]:
+        approaches, count = control.approaches, len(control.approaches)
+        sizes = approaches["end"] - approaches["first"]
+        lane = np.arange(count).repeat(sizes)
+        seen = control.seen.take(np.arange(len(lane)) + (approaches["end"] - sizes.cumsum())[lane])
+        halted, near = seen["speed"] < HALTED, seen["distance"] < self._stretches[lane]
+        kinds = np.bincount(lane * len(KINDS) + seen["kind"], minlength=count * len(KINDS)).reshape(count, len(KINDS))
+        kinds[:, CAR] += sizes == 0
+        columns = (
+            np.minimum(np.bincount(lane, SPACE.take(seen["kind"]) * near, count) / self._stretches, 1),
+            approaches["queue"],
+            np.bincount(lane, seen["waited"] * halted, count) / np.maximum(np.bincount(lane, halted, count), 1),
+            kinds / np.maximum(sizes, 1)[:, None],
+            approaches["obstructed"],
+            np.bincount(lane, seen["emergency"], count) > 0,
         )
-    terms = dict(zip(TERMS, control.signals["terms"].mean(axis=0).tolist(), strict=True))
-    return Observation(
-        intersections=intersections,
-        step_count=now // STEP,
-        episode_reward=float(control.signals["term_sums"][:, -1].mean()),
-        task_id=scenario.name.removeprefix("signals/"),
-        reward=terms.pop("reward"),
-        reward_breakdown=terms,
-        done=now >= scenario.steps * STEP,
-    )
+        rows = zip(self._directions, self._green_in, *(column.tolist() for column in columns), strict=True)
+        return [
+            {
+                "direction": direction,
+                "green_in": [*green_in],
+                "density": density,
+                "queue_length": queue,
+                "avg_wait_time": wait,
+                "vehicle_mix": dict(zip(KINDS, mix, strict=True)),
+                "obstruction": obstruction,
+                "emergency": emergency,
+            }
+            for direction, green_in, density, queue, wait, mix, obstruction, emergency in rows
+        ]
 
 
-def _observe_lane(
-    scenario: Scenario, control: Control, index: int, green: int, names: dict[int, str]
-) -> LaneObservation:
-    approach = control.approaches[index]
-    lane, seen = scenario.network.lanes[approach["lane"]], control.seen[approach["first"] : approach["end"]]
-    east, north = scenario.network.points[lane["end_point"] - 2] - scenario.network.points[lane["end_point"] - 1]
-    stretch, waits = min(float(lane["length"]), RANGE), seen["waited"][seen["speed"] < HALTED]
-    within = MIXED_TRAFFIC[seen["kind"][seen["distance"] < stretch]]
-    taken = within["length"].sum() + within["gap"].sum()
-    kinds = np.bincount(seen["kind"] if len(seen) else [CAR], minlength=len(KINDS))
-    return LaneObservation(
-        direction=("N" if north > 0 else "S") if abs(north) > abs(east) else ("E" if east > 0 else "W"),
-        green_in=[name for phase, name in names.items() if green >> phase & 1],
-        density=min(1.0, float(taken) / stretch),
-        queue_length=int(approach["queue"]),
-        avg_wait_time=float(waits.mean()) if len(waits) else 0.0,
-        vehicle_mix=dict(zip(KINDS, (kinds / kinds.sum()).tolist(), strict=True)),
-        obstruction=bool(approach["obstructed"]),
-        emergency=bool(seen["emergency"].any()),
-    )
+def observe(simulator: SignalBatch, orders: Orders) -> Observation:
+    return Observation.model_validate(Observer(simulator, orders)())
 
 
 def _now(control: Control) -> int:
