@@ -19,6 +19,10 @@ MAX_REPLY = 100_000
 Kind = TypeVar("Kind", bound="Message")
 
 
+class EpisodeLost(Exception):
+    """The simulator failed in mid-step, as when SUMO is killed. That is no fault of the action, so no InputError."""
+
+
 class Message(BaseModel):
     """Base of everything that a client sends."""
 
@@ -167,7 +171,9 @@ class Dialect:
 
     @classmethod
     def read(cls, data: Any) -> Any:
-        """An action from JSON data."""
+        """An action from JSON data. OpenEnv gives every action a field `metadata`, which has no effect."""
+        if isinstance(data, dict):
+            data = {key: value for key, value in data.items() if key != "metadata"}
         return None if data == PASS else cls.action.read(data)
 
     @classmethod
@@ -224,7 +230,10 @@ class Game:
             raise InputError("the episode is over; reset to start another")
         self.dialect.hear(action)
         if not self.dialect.asks:
-            self._run(self.simulator.step(self.dialect.chosen))
+            try:
+                self._run(self.simulator.step(self.dialect.chosen))
+            except InputError as error:
+                raise EpisodeLost(str(error)) from error
         reward = self.dialect.reward()
         self.steps += 1
         self.total_reward += reward

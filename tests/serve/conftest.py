@@ -8,6 +8,8 @@ import pytest
 from wayside.serving.episodes import Episodes
 from wayside.serving.run import build_server, listen
 from wayside.serving.tasks import open_tasks
+from wayside_envs.errors import InputError
+from wayside_envs.logiflow.simulator import LogiFlowSimulator
 
 SETTINGS = "API_BASE_URL", "MODEL_NAME", "MODEL_OPTIONS", "API_KEY", "HF_TOKEN", "OPENAI_API_KEY", "WAYSIDE_TOKEN"
 
@@ -34,6 +36,19 @@ def serve():
             return f"http://127.0.0.1:{listener.getsockname()[1]}"
 
         yield start
+
+
+@pytest.fixture
+def failing_simulator(monkeypatch):
+    """LogiFlow's steps fail as SUMO's do when its process has been killed."""
+    step = LogiFlowSimulator.step
+
+    def failing(simulator, actions):
+        if len(actions):
+            raise InputError("private/city.sumocfg: SUMO ended")
+        return step(simulator, actions)
+
+    monkeypatch.setattr(LogiFlowSimulator, "step", failing)
 
 
 @pytest.fixture

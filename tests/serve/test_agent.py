@@ -87,6 +87,17 @@ def test_an_action_that_the_episode_refuses_is_unusable_too(agent, endpoint, ser
     assert "Unusable replies: 2 of 2." in err
 
 
+def test_a_simulator_that_fails_is_not_blamed_on_the_model(agent, endpoint, failing_simulator):
+    endpoint.answer = lambda _: MOVE
+    lines, err = agent("logiflow/easy", status=2)
+    assert lines[1:] == ["[END] success=false steps=0 score=0.00 rewards="]
+    assert err == "Unusable replies: 0 of 0.\nwayside: private/city.sumocfg: SUMO ended\n"
+
+
+def test_options_that_a_server_would_ignore_are_refused(agent, endpoint):
+    assert "server's options" in agent("rail/small", "--url", endpoint.url, "--option", "blame=0", status=2)[1]
+
+
 def test_a_model_is_a_policy_with_the_same_score(agent, endpoint, tmp_path):
     replies = itertools.cycle([MOVE] * 4 + ["no idea"])
     endpoint.answer = lambda _: next(replies)

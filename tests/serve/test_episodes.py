@@ -154,6 +154,20 @@ def test_idle_episodes_expire(serve):
         assert reset(url).ok
 
 
+def test_an_episode_whose_simulator_fails_is_closed_and_no_action_is_blamed(serve, failing_simulator, capsys):
+    url = serve("logiflow")
+    reset(url)
+    for failed in (requests.post(f"{url}/grader", json={"trajectory": [MOVE]}), step(url)):
+        assert failed.status_code == 500
+        assert "simulator failed" in failed.json()["detail"]
+        assert "private" not in failed.text
+    assert step(url).status_code == 404
+    with connect(f"ws{url[4:]}/ws") as socket:
+        say(socket, "reset")
+        assert [say(socket, "step", **MOVE)["code"] for _ in range(2)] == ["EXECUTION_ERROR", "SESSION_ERROR"]
+    assert capsys.readouterr().err.count("private/city.sumocfg: SUMO ended") == 3
+
+
 def test_others_step_while_a_reset_takes_its_time(serve, monkeypatch):
     url, begun, released = serve("logiflow"), threading.Event(), threading.Event()
     handle, draw = reset(url).json()["episode_id"], TaskSource.draw

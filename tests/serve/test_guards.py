@@ -32,6 +32,7 @@ def test_bad_requests_name_their_cause_and_change_nothing(serve, tmp_path):
         ("step", {"action": {}}, 422, "source_node: is missing"),
         ("step", {"action": None}, 422, "JSON object"),
         ("step", {"action": MOVE, "episode_id": ""}, 404, "no such episode"),
+        ("step", {"action": MOVE, "task_id": "easy"}, 404, "'easy' is a task"),
         ("step", {"action": MOVE, "episode_id": "a", "task_id": "b"}, 422, "different values"),
         ("step", MOVE, 422, "action: is missing"),
         ("step", [1], 422, "JSON object"),

@@ -10,6 +10,12 @@ import jsonschema
 import pytest
 import requests
 from openenv import GenericEnvClient
+from openenv.core.env_server import Action
+
+
+class Move(Action):
+    source_node: int
+    dest_node: int
 
 
 def test_the_command_passes_openenv_validate_and_stops_on_ctrl_c():
@@ -37,7 +43,7 @@ def test_the_openenv_client_plays_the_published_round_robin(serve):
         while not result.done:
             source, step = result.observation["pending_source_node"], result.observation["step_count"]
             onward = successors[source]
-            result = client.step({"source_node": source, "dest_node": onward[step % 3 % len(onward)]})
+            result = client.step(Move(source_node=source, dest_node=onward[step % 3 % len(onward)]))
             total += result.reward
         assert (total, result.metadata["score"]) == (pytest.approx(35.858), 0.472)
         assert [client.state()[key] for key in ("episode_id", "step_count")] == ["first", 70]

@@ -12,7 +12,7 @@ from wayside.agent.remote import RemoteGame
 from wayside.player import is_language_model, load_player
 from wayside.serving.tasks import Tasks, open_tasks
 from wayside.terminal import printable
-from wayside_envs.dialect import Dialect, Game, as_data, dialect_of
+from wayside_envs.dialect import Dialect, EpisodeLost, Game, as_data, dialect_of
 from wayside_envs.errors import InputError
 from wayside_envs.registry import domain_of
 
@@ -20,6 +20,8 @@ from wayside_envs.registry import domain_of
 def run(arguments: Namespace) -> None:
     scenarios, seed, model, advisor = [arguments.scenario], arguments.seed, None, None
     if arguments.policy is None or is_language_model(arguments.policy, domain_of(arguments.policy)):
+        if arguments.url and arguments.option:
+            raise InputError("--option: a model plays under the server's options, so give them to wayside serve")
         model = Model()
         tasks = open_tasks(scenarios, arguments.domain, arguments.option)
     else:
@@ -61,6 +63,8 @@ def _play(game: Game | RemoteGame, dialect: type[Dialect], model: Model | None, 
             print(f"Stopped after {len(rewards)} steps; the turns that were left were passed.", file=sys.stderr)
         figures = [f"{name}={value:.6g}" for name, value in grade["metrics"].items() if value is not None]
         print(printable(" ".join(figures)), file=sys.stderr)
+    except EpisodeLost as loss:
+        raise InputError(str(loss)) from loss
     finally:
         if model:
             print(f"Unusable replies: {unusable} of {len(rewards)}.", file=sys.stderr)

@@ -16,10 +16,10 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 from wayside.pages.live import LiveView, live_page
 from wayside.serving.episodes import Episodes
 from wayside.serving.guard import Guard
-from wayside.serving.messages import Refusal
+from wayside.serving.messages import Refusal, report_loss
 from wayside.serving.playing import add_playing, answer
 from wayside.serving.sockets import Conversation
-from wayside_envs.dialect import dialect_of, explain
+from wayside_envs.dialect import EpisodeLost, dialect_of, explain
 from wayside_envs.errors import InputError
 
 SWEEP_SECONDS = 10
@@ -56,7 +56,7 @@ def build_app(episodes: Episodes, token: str | None = None) -> FastAPI:
         redoc_url=None,
         lifespan=sweeping,
         swagger_ui_parameters={"validatorUrl": None},
-        exception_handlers={InputError: _refuse, RequestValidationError: _refuse_body},
+        exception_handlers={InputError: _refuse, RequestValidationError: _refuse_body, EpisodeLost: _admit_loss},
     )
     app.add_middleware(Guard, token=token)
     add_playing(app, episodes)
@@ -126,6 +126,10 @@ def _add_pages(app: FastAPI, episodes: Episodes) -> None:
 
 async def _refuse(request: Request, error: InputError) -> Response:
     return answer({"detail": str(error), "error": str(error)}, getattr(error, "status", 422))
+
+
+async def _admit_loss(request: Request, loss: EpisodeLost) -> Response:
+    return await _refuse(request, report_loss(loss))
 
 
 async def _refuse_body(request: Request, failure: RequestValidationError) -> Response:

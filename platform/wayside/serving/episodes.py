@@ -10,7 +10,7 @@ from typing import Any
 
 from wayside.serving.messages import Refusal, Reset
 from wayside.serving.tasks import Tasks
-from wayside_envs.dialect import Game
+from wayside_envs.dialect import EpisodeLost, Game
 
 
 @dataclass(eq=False)
@@ -77,12 +77,24 @@ class Episodes:
         """Any thread may call this one."""
         return Game(self.tasks.domain, self.tasks.options, self.tasks.draw(task, seed))
 
+    def step(self, episode: Episode, action: Any) -> float:
+        """Takes the action as JSON data, and returns the reward."""
+        try:
+            reward = episode.game.step(episode.game.dialect.read(action))
+        except EpisodeLost:
+            self.close(episode)
+            raise
+        episode.spare = False
+        return reward
+
     def peek(self, handle: str | None) -> Episode | None:
         return self._held.get(handle or "")
 
     def get(self, handle: str) -> Episode:
         """Counts as a use."""
         episode, now = self._held.get(handle), time.monotonic()
+        if episode is None and handle in self.tasks.sources:
+            raise Refusal(404, f"no such episode; {handle!r} is a task, so give the episode_id that /reset gave")
         if episode is None or now - episode.used > self.idle_seconds:
             cause = f"it may have been closed, or idle for over {self.idle_seconds:g} seconds; reset to start another"
             raise Refusal(404, f"no such episode; {cause}")

@@ -1,11 +1,13 @@
 """What clients send, and how they are told no."""
 
+import sys
 from typing import Annotated, Any
 
 import pydantic_core
 from pydantic import Field
 
-from wayside_envs.dialect import Message
+from wayside.terminal import printable
+from wayside_envs.dialect import EpisodeLost, Message
 from wayside_envs.errors import InputError
 
 MAX_MESSAGE, MAX_TRAJECTORY = 1 << 20, 16 << 20
@@ -17,7 +19,7 @@ Seed = Annotated[int, Field(ge=0, le=2**31)]
 
 
 class Refusal(InputError):
-    """Bad input with an HTTP status of its own. Any other InputError is a 422."""
+    """An error with an HTTP status of its own. Any other InputError is a 422."""
 
     def __init__(self, status: int, cause: str) -> None:
         super().__init__(cause)
@@ -66,6 +68,12 @@ class Grade(Addressed):
     task: Name | None = None
     """Replay on this task and `seed`, in place of those of an episode."""
     seed: Seed | None = None
+
+
+def report_loss(loss: EpisodeLost) -> Refusal:
+    """The cause may name the server's files, so it is printed, and not sent."""
+    print(printable(f"wayside: an episode was lost: {loss}"), file=sys.stderr, flush=True)
+    return Refusal(500, "the simulator failed, and the episode is lost; the server's output says why")
 
 
 def encode(data: Any) -> bytes:

@@ -61,14 +61,13 @@ def add_playing(app: FastAPI, episodes: Episodes) -> None:
         """Take one action. One that is refused leaves the episode as it was."""
         episode = find(request, body)
         try:
-            reward = episode.game.step(dialect.read(body.action))
+            reward = episodes.step(episode, body.action)
         except InputError as error:
             # With the fields of any other step, so that a client's loop can go on.
             done = episode.game.done
             return answer(
                 {"detail": str(error), "error": str(error), "reward": 0.0, "done": done}, 409 if done else 422
             )
-        episode.spare = False
         return _reply(episode, reward)
 
     @app.get("/state")

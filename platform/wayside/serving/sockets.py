@@ -6,10 +6,17 @@ import pydantic_core
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from wayside.serving.episodes import Episode, Episodes
-from wayside.serving.messages import MAX_MESSAGE, Refusal, Reset, encode
+from wayside.serving.messages import MAX_MESSAGE, Refusal, Reset, encode, report_loss
+from wayside_envs.dialect import EpisodeLost
 from wayside_envs.errors import InputError
 
-CODES = {400: "INVALID_JSON", 404: "SESSION_ERROR", 405: "UNKNOWN_TYPE", 429: "CAPACITY_REACHED"}
+CODES = {
+    400: "INVALID_JSON",
+    404: "SESSION_ERROR",
+    405: "UNKNOWN_TYPE",
+    429: "CAPACITY_REACHED",
+    500: "EXECUTION_ERROR",
+}
 """OpenEnv's error code for each status. Any other is a VALIDATION_ERROR."""
 
 
@@ -27,8 +34,9 @@ class Conversation:
                 try:
                     answer = await self._answer(frame.get("text") or frame.get("bytes") or "")
                 except InputError as error:
-                    code = CODES.get(getattr(error, "status", 422), "VALIDATION_ERROR")
-                    answer = {"type": "error", "data": {"message": str(error), "code": code}}
+                    answer = _error(error)
+                except EpisodeLost as loss:
+                    answer = _error(report_loss(loss))
                 if answer is None:
                     return await socket.close()
                 await socket.send_text(encode(answer).decode())
@@ -47,7 +55,7 @@ class Conversation:
         match message:
             case {"type": "step"}:
                 episode = self._episode()
-                reward = episode.game.step(episode.game.dialect.read(message.get("data")))
+                reward = self._episodes.step(episode, message.get("data"))
                 return {"type": "observation", "data": episode.reply(reward)}
             case {"type": "reset"}:
                 request = Reset.read(message.get("data", {}))
@@ -65,3 +73,8 @@ class Conversation:
         if self._handle is None:
             raise Refusal(404, "no episode is running; send a reset first")
         return self._episodes.get(self._handle)
+
+
+def _error(error: InputError) -> dict[str, Any]:
+    code = CODES.get(getattr(error, "status", 422), "VALIDATION_ERROR")
+    return {"type": "error", "data": {"message": str(error), "code": code}}
