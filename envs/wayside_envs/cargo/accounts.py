@@ -6,6 +6,9 @@ from wayside_envs.cargo.scenario import DISRUPTED, FULL, HANDLING, HELD, NONE, S
 from wayside_envs.cargo.scene import DELIVERED, LOST, UNLIMITED, Scene
 from wayside_envs.compiled import Record, inline, kernel
 
+IMPATIENCE = 0.02
+"""Blame for taking a typical journey's time, as a share of its cost. Without it, dawdling can be free."""
+
 
 @inline
 def complete_leg(scene: Scene, index: int) -> None:
@@ -65,6 +68,7 @@ def finish(scene: Scene, index: int) -> None:
     control.lateness += size * cargo.priority * rules.late * max(now - cargo.deadline, 0)
     control.non_delivery += size * cargo.priority * penalty
     control.unfinished -= 1
+    cargo.blame += IMPATIENCE * size * rules.unit * (now - cargo.release) / rules.pace
     cargo.total = spent(rules, cargo) + size * (time_cost(rules, cargo, now) + cargo.priority * penalty)
 
 

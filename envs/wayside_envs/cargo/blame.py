@@ -4,7 +4,8 @@ One more tonne on a full departure would have gone to a shipment that found it f
 own trip, and left its other spaces to yet others. Going through such wishes backwards in time prices every space.
 """
 
-from wayside_envs.cargo.booking import has_room, stay_after
+from wayside_envs.cargo.booking import has_room
+from wayside_envs.cargo.crisis import MISSED_DEADLINES
 from wayside_envs.cargo.offers import first_offer, follow, least_cost
 from wayside_envs.cargo.scenario import NONE
 from wayside_envs.cargo.scene import ROUND, UNLIMITED, Scene
@@ -14,42 +15,46 @@ KNOCK_ON = 0.8
 """The share of a freed trip's dearest space that counts. Summing all of its spaces would grow without bound."""
 FIRST_COME = 0.5
 """The chance that a freed place would go to the first who wishes for it, although a later one gains more."""
+MOST_WISHES = 12
+"""For the full departures of one leg, and for its full shifts."""
+MARGINAL_COST = 4
+"""What one more tonne is taken to cost a crowded network, as a multiple of what it costs itself."""
 
 
 @kernel
-def note_wishes(scene: Scene, cargo: Record, taken: Record) -> None:
+def note_wishes(scene: Scene, index: int, taken: Record) -> None:
     """Log each better itinerary that one full space rules out. `taken` must not be reserved yet."""
     control, rules, found = scene.control[0], scene.rules[0], scene.trips[first_offer(scene, ROUND)]
-    before, limit = control.wished, taken.cost + taken.price
+    cargo, before, limit = scene.cargo[index], control.wished, taken.cost + taken.price
     for number in range(scene.routes.shape[2]):
         route = scene.routes[cargo.target, cargo.terminal, number]
         if route.count == 0:
             break
-        if least_cost(rules, cargo, route, control.step) >= limit or not follow(
-            scene, cargo, route, control.step, found
-        ):
+        if least_cost(rules, cargo, route, control.step) >= limit:
             continue
-        ready = control.step
-        for leg in range(found.count):
-            link = scene.links[route.links[leg]]
+        is_stuck, ready = not follow(scene, cargo, route, control.step, found), control.step
+        for leg in range(min(found.count + is_stuck, route.count)):
+            link, is_found = scene.links[route.links[leg]], leg < found.count
+            gates, step = scene.yards[link.origin].gates, found.steps[leg] if is_found else rules.steps
             if link.row != NONE:
-                _wish_for(scene, cargo, route, scene.next_space[link.row, ready], found.spaces[leg], limit)
-            if found.gates[leg] != UNLIMITED:
                 _wish_for(
-                    scene, cargo, route, scene.yards[link.origin].gates + ready // rules.shift, found.gates[leg], limit
+                    scene, cargo, route, scene.next_space[link.row, ready], scene.next_space[link.row, step], limit
                 )
-            terminal, arrival, _ = stay_after(scene, found, leg)
-            ready = arrival + scene.yards[terminal].transfer_steps
+            if gates != UNLIMITED:
+                _wish_for(scene, cargo, route, gates + ready // rules.shift, gates + step // rules.shift, limit)
+            if is_found:
+                run = scene.runs[found.services[leg]]
+                ready = min(step + run.duration + scene.yards[run.destination].transfer_steps, rules.steps)
     if control.wished > before:
         scene.wishes[control.wished] = taken
-        scene.wishes[control.wished].denied = NONE
+        scene.wishes[control.wished].denied, scene.wishes[control.wished].shipment = NONE, index
         control.wished += 1
 
 
 @inline
 def _wish_for(scene: Scene, cargo: Record, route: Record, first: int, stop: int, limit: float) -> None:
     control = scene.control[0]
-    for number in range(first, stop):
+    for number in range(first, min(stop, first + MOST_WISHES)):
         space = scene.spaces[number]
         if has_room(space, cargo.size) or space.capacity < cargo.size or control.wished + 2 > len(scene.wishes):
             continue
@@ -70,15 +75,35 @@ def _uses(trip: Record, number: int) -> bool:
     return uses
 
 
+@inline
+def _price_misses(scene: Scene) -> None:
+    """A missed deadline raises the pressure for good, and so the size of every later shipment."""
+    ticks, surge = scene.ticks, scene.rules[0].surge
+    for index in range(len(scene.cargo)):
+        cargo = scene.cargo[index]
+        ticks[max(cargo.release - 1, 0)].miss += MARGINAL_COST * surge * cargo.total
+    later, expired = 0.0, len(scene.cargo)
+    for step in range(len(ticks) - 1, -1, -1):
+        later += ticks[step].miss * MISSED_DEADLINES / max(expired, 1)
+        ticks[step].miss, expired = later, expired - ticks[step].deadlines
+    for index in range(len(scene.cargo)):
+        cargo = scene.cargo[index]
+        cargo.blame += ticks[cargo.deadline].miss * (cargo.due > cargo.deadline)
+
+
 @kernel
 def share_out_blame(scene: Scene) -> None:
-    control, taken, choice = scene.control[0], 0.0, 0
+    _price_misses(scene)
+    control, taken, choice, cargo = scene.control[0], 0.0, 0, scene.cargo[0]
     for number in range(control.wished - 1, -1, -1):
         trip, dearest = scene.wishes[number], 0.0
         for leg in range(trip.count):
             for used in (trip.spaces[leg], trip.gates[leg]):
                 dearest = max(dearest, scene.spaces[used].price * (used != trip.denied))
-        total = trip.cost + KNOCK_ON * dearest
+        if trip.denied == NONE:
+            cargo = scene.cargo[trip.shipment]
+        miss = scene.ticks[cargo.deadline].miss * (trip.arrival > cargo.deadline) / cargo.size
+        total = trip.cost + miss + KNOCK_ON * dearest
         if trip.denied == NONE:
             taken, choice = total, number
             continue

@@ -2,7 +2,7 @@
 
 from wayside_envs.cargo.booking import enqueue, has_room, reserve, schedule, unschedule
 from wayside_envs.cargo.scenario import DISRUPTED, NONE, SPARE
-from wayside_envs.cargo.scene import UNLIMITED, Scene
+from wayside_envs.cargo.scene import ORDERED, UNLIMITED, Scene
 from wayside_envs.compiled import Record, inline, kernel
 
 OVERLOADS, MISSED_DEADLINES, DISRUPTIONS = 0.33, 0.49, 0.18
@@ -53,7 +53,7 @@ def _break_bookings(scene: Scene) -> None:
     for step in range(control.step, len(scene.ticks)):
         index = scene.ticks[step].due
         while index != NONE:
-            if scene.cargo[index].state and _first_broken(scene, scene.trips[index]) != NONE:
+            if scene.cargo[index].state != ORDERED and _first_broken(scene, scene.trips[index]) != NONE:
                 enqueue(scene, index, count)
                 count += 1
             index = scene.cargo[index].following

@@ -11,6 +11,7 @@ from wayside_envs.compiled import Record, inline
 COMMON = (
     *("time_weight", "cost_weight", "carbon_weight", "size", "urgency", "time_left", "clock", "at_origin", "bumped"),
     *("cheapest", "dearest", "least_price", "priced_so_far", "stock", "disrupted", "warned"),
+    *("all_limited", "surge"),
 )
 OF_ACTION = (
     *("extra", "priced_extra", "price", "kept", "waits", "slack", "scarce_legs", "demand", "tightness", "stake"),
@@ -79,6 +80,7 @@ def describe(scene: Scene, index: int, first: int, mask: np.ndarray, observation
     observation[13] = _fill(scene, cargo.terminal, now, cargo.size * (cargo.until <= now))
     observation[14] = squash(max(yard.disrupted_until - now, 0), rules.pace / 2)
     observation[15] = yard.warned_until > now
+    observation[16], observation[17] = rules.all_limited, min(rules.surge, 1.0)
     return cheapest
 
 
@@ -103,7 +105,7 @@ def _describe_legs(scene: Scene, cargo: Record, trip: Record, observation: np.nd
         if until > since:
             stock = max(stock, _fill(scene, terminal, since, size))
         risk_before = yard.risk
-    observation[at + 6] = scarce_legs / 3
+    observation[at + 6] = min(scarce_legs / 3, 1.0)
     if scarcest != UNLIMITED:
         space = scene.spaces[scarcest]
         observation[at + 7] = squash(demand, 1.0)

@@ -14,7 +14,7 @@ STORAGE_TRIES = 4
 MARGIN = 1.05
 """A route is not looked at if it must cost this much more than an itinerary that takes no scarce departure."""
 TAIL_ROUTES = 3
-CLAIM_ROUTES = 3
+CLAIM_ROUTES = 2
 
 
 @inline
@@ -69,7 +69,7 @@ def _next_departure(scene: Scene, link: Record, step: int, size: float) -> tuple
 def _walk(scene: Scene, cargo: Record, route: Record, start: int, cutoff: float, trip: Record) -> int:
     """Take each leg's first departure with room. Gives 0, a later start to try, or NONE if it is no use."""
     rules, arrival, ready, count, end = scene.rules[0], 0, start, 0, cargo.terminal
-    put_off = start
+    put_off, trip.count = start, 0
     while count < route.count:
         link = scene.links[route.links[count]]
         if scene.hops[cargo.terminal, link.destination] > rules.radius:
@@ -85,7 +85,8 @@ def _walk(scene: Scene, cargo: Record, route: Record, start: int, cutoff: float,
         trip.steps[count], trip.services[count], trip.spaces[count], trip.gates[count] = step, service, space, gate
         end, arrival = link.destination, step + scene.runs[service].duration
         ready, count = arrival + scene.yards[end].transfer_steps, count + 1
-    trip.count, trip.delivers = count, ends_at(cargo, end)
+        trip.count = count
+    trip.delivers = ends_at(cargo, end)
     if (arrival if trip.delivers else ready + 1) > rules.steps:
         return NONE
     full = NONE if trip.delivers else last_full_step(scene, end, arrival, ready, cargo.size)
@@ -132,7 +133,7 @@ def _follow(scene: Scene, cargo: Record, route: Record, start: int, cutoff: floa
 
 @kernel
 def follow(scene: Scene, cargo: Record, route: Record, start: int, trip: Record) -> bool:
-    """Fill `trip` with the route's earliest itinerary from `start` on, if it has one."""
+    """Fill `trip` with the route's earliest itinerary from `start` on, if it has one, or else with its first legs."""
     return _follow(scene, cargo, route, start, np.inf, trip)
 
 
@@ -228,7 +229,8 @@ def announce(scene: Scene, index: int) -> None:
     if count == 0:
         return
     best = _best(scene, first, count)
-    otherwise = min(otherwise, _total(best) + delay_cost(rules, cargo, best.arrival, max(rules.pace, 3 * rules.shift)))
+    slip = delay_cost(rules, cargo, best.arrival, max(rules.pace, 3 * rules.shift))
+    otherwise = min(otherwise, _total(best) + (slip if _can_slip(scene, best) else rules.undelivered * cargo.priority))
     for other in range(first, first + count):
         if not _shares_departure(best, scene.trips[other]):
             otherwise = min(otherwise, _total(scene.trips[other]))
@@ -236,6 +238,15 @@ def announce(scene: Scene, index: int) -> None:
     cargo.gate_bid = delay_cost(rules, cargo, best.arrival, 2 * rules.shift)
     scene.trips[index] = best
     claim(scene, cargo, best, cargo.size)
+
+
+@inline
+def _can_slip(scene: Scene, trip: Record) -> bool:
+    """Whether none of its departures is the last on its link."""
+    can = True
+    for leg in range(trip.count):
+        can &= trip.spaces[leg] == UNLIMITED or scene.spaces[trip.spaces[leg] + 1].step < scene.rules[0].steps
+    return can
 
 
 @inline

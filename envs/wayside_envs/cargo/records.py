@@ -14,6 +14,7 @@ from wayside_envs.errors import InputError
 
 MAX_TERMINALS, MAX_SERVICES, MAX_SHIPMENTS, MAX_STEPS, MAX_DEPARTURES = 1000, 50_000, 50_000, 20_000, 20_000_000
 """The last is for services times steps."""
+MAX_PAIRS = 1000
 RUN_OUT_HOURS = 14 * 24
 """How long an episode goes on after the last release or deadline, unless its length is given."""
 
@@ -219,6 +220,8 @@ def _shipment_array(network: Network, shipments: Sequence[Shipment]) -> np.ndarr
         deadline = network.steps if one.deadline is None else math.floor(round(one.deadline / step, 6))
         times = max(0, release - _steps_up(one.notice, step)), release, min(deadline, network.steps)
         rows.append((origin, destination, alternative, *times, one.size, one.priority))
+    if (pairs := len({row[1:3] for row in rows if row[2] != NONE})) > MAX_PAIRS:
+        raise InputError(f"shipments have {pairs:,} pairs of destination and alternative; the limit is {MAX_PAIRS:,}")
     return np.array(rows, arrays.SHIPMENT)
 
 
@@ -238,8 +241,8 @@ def _widest_paths(network: Network) -> np.ndarray:
     widest = np.zeros((len(network.terminals),) * 2)
     widths = np.minimum(network.capacity.max(axis=1), network.terminals["handling"][origins])
     np.maximum.at(widest, (origins, destinations), widths)
-    for via in range(len(widest)):
-        np.maximum(widest, np.minimum.outer(widest[:, via], widest[via]), out=widest)
+    for via, passing in enumerate(network.transfer_limits):
+        np.maximum(widest, np.minimum.outer(widest[:, via].clip(max=passing), widest[via]), out=widest)
     return widest
 
 

@@ -17,6 +17,7 @@ ARC = np.dtype(
         ("least_steps", "f8"),
         ("steps", "f8"),  # with the mean wait for a departure
         ("width", "f8"),
+        ("transfer_limit", "f8"),
         ("on_demand", "?"),
         ("limited", "?"),
     ],
@@ -25,10 +26,10 @@ ARC = np.dtype(
 """A link, as routes see it."""
 _LABEL = np.dtype([("arc", "i8"), ("onward", "i8"), ("terminal", "i8"), ("marks", "i8"), ("path", "i8")], align=True)
 ON_DEMAND, FASTEST, CHEAPEST, WIDEST = range(4)
-COUNTS = 2, 1, 10, 1
+COUNTS = 2, 1, 7, 1
 """How many routes each of those searches finds."""
 POOL = sum(COUNTS)
-ORDER = np.array([0, 2, *range(3, 13), 1, 13])
+ORDER = np.array([0, *range(2, POOL - 1), 1, POOL - 1])
 """Of the searches' routes in the pool: the safe one first, as it cuts the rest short, and its detour near the end."""
 
 
@@ -97,7 +98,8 @@ def _search(
             is_open = labels[before.origin * POOL + first + count - 1].terminal == NONE
             is_usable = before.width > 0 and (search != ON_DEMAND or before.on_demand)
             if is_open and is_usable and before.origin != ends[0] and before.origin != ends[1]:
-                ranked = max(rank, -before.width) if search == WIDEST else rank + before.steps * (search == FASTEST)
+                width = before.width if label.arc == NONE else min(before.width, before.transfer_limit)
+                ranked = max(rank, -width) if search == WIDEST else rank + before.steps * (search == FASTEST)
                 heapq.heappush(
                     heap, (ranked, total + before.cost + time_weight * before.steps, before.origin, arc, place)
                 )

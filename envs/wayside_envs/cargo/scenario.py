@@ -144,6 +144,11 @@ class Network:
     def steps(self) -> int:
         return self.capacity.shape[1]
 
+    @property
+    def transfer_limits(self) -> np.ndarray:
+        """The largest shipment that can change services at each terminal."""
+        return np.where(self.terminals["transfer_steps"] > 0, self.terminals["storage"], np.inf)
+
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"cache": {}}
 

@@ -6,7 +6,7 @@ import numpy as np
 
 LEGS = 6
 """The most legs that a shipment holds bookings for. It books the rest of a longer route on the way."""
-ITINERARIES = 6
+ITINERARIES = 4
 ACTIONS = ("keep", *(f"itinerary {number}" for number in range(1, ITINERARIES + 1)), "later")
 KEEP, LATER = 0, len(ACTIONS) - 1
 ROUND = 32
@@ -17,7 +17,10 @@ ORDERED, UNDER_WAY, DELIVERED, LOST = range(4)
 
 
 def _record(**fields: str) -> np.dtype:
-    """Each argument is a type and the names of the fields that have it. `x_i4` is an `i4` for each leg."""
+    """Each argument is a type and the names of the fields that have it. `x_i4` is an `i4` for each leg.
+
+    Indices are unsigned where they can be, since compiled code then does not check for negative ones.
+    """
     kinds = {kind: (kind[2:], (LEGS,)) if kind.startswith("x_") else kind for kind in fields}
     return np.dtype([(name, kinds[kind]) for kind, names in fields.items() for name in names.split()], align=True)
 
@@ -27,7 +30,7 @@ RULES = _record(
     f8="time_weight cost_weight carbon_weight time_share cost_share carbon_share"
     " late undelivered diverted overflow surge blame unit pace tonnes",
     i4="steps shift radius",
-    b1="records",
+    b1="all_limited records",
 )
 CONTROL = _record(
     # Totals are for all tonnes. `ideal_*` sum what the delivered shipments would take alone, with no timetable.
@@ -40,11 +43,12 @@ YARD = _record(
     # `gates` is the space of its first shift's handling. Its stock is never above `peak`.
     # A warning means that trouble upstream may spread to it.
     f8="storage transfer_cost transfer risk peak",
-    i4="transfer_steps gates disrupted_until warned_until overloaded_at",
+    u4="gates",
+    i4="transfer_steps disrupted_until warned_until overloaded_at",
 )
-RUN = _record(f8="cost carbon weighted", i4="origin destination duration link")
+RUN = _record(f8="cost carbon weighted", u4="origin destination link", i4="duration")
 """A service."""
-LINK = _record(i4="origin destination mode row service closed_until")
+LINK = _record(u4="origin destination service", i4="mode row closed_until")
 """Services that routes treat as one. `row` indexes `next_space`. It is NONE if `service` runs on demand unlimited."""
 SPACE = _record(f8="planned capacity load claimed bids squared_bids", f4="price", i4="step service priced_by")
 """A departure, or a terminal's handling in one shift. Announced orders claim tonnes of it, each with a bid."""
@@ -53,23 +57,27 @@ ROUTE = _record(f4="cost least_steps steps", x_u2="links", u1="count", b1="diver
 TRIP = _record(
     # `cost` runs from here to delivery, but its time from release. `price` is what claims on the same spaces lose.
     f8="cost price",
-    x_i4="spaces gates",
+    x_u4="spaces gates",
     x_i2="steps",
     x_u2="services",
-    i4="arrival denied",
+    i4="arrival denied shipment",
     u1="count route",
     b1="delivers limited",
 )
 CARGO = _record(
     # `overflow` to `blame` are for all its tonnes. It is at `terminal` from `since` until `until`.
     f8="size priority cost carbon overflow total forecast blame bid gate_bid priced",
-    i4="destination alternative target release deadline terminal since until due following announcing last_row",
+    u4="target terminal",
+    i4="destination alternative release deadline since until due following announcing last_row",
     u1="state wait seat",
     b1="dispatched bumped",
 )
 TRAIL = _record(i4="shipment service departure arrival wait space gate")
-TICK = _record(f8="pressure", i4="due announced deadlines unmet")
-"""A step: the heads of its lists of shipments, the deadlines that fall on it, and those of them not yet met."""
+TICK = _record(f8="pressure miss", i4="due announced deadlines unmet")
+"""A step: the heads of its lists of shipments, the deadlines that fall on it, and those of them not yet met.
+
+`miss` is the blame for missing one of those.
+"""
 
 
 class Scene(NamedTuple):

@@ -46,7 +46,7 @@ def start_scene(scenario: Scenario, blame: float, record: bool) -> Scene:
         *(weights.time * hours, weights.cost, weights.carbon, *(weight / (sum(weights) or 1) for weight in weights)),
         *(penalties.late * hours, penalties.undelivered, penalties.diverted, penalties.overflow * hours),
         *(scenario.surge, blame, tariff.unit, tariff.pace, layout.tonnes),
-        *(steps, network.shift, scenario.radius or len(network.terminals), record),
+        *(steps, network.shift, scenario.radius or len(network.terminals), layout.all_limited, record),
     )
     control = np.zeros(1, state.CONTROL)
     control["step"] = -1

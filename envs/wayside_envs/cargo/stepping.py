@@ -58,8 +58,7 @@ def _open(scene: Scene) -> None:
         scene.ticks[order.deadline].deadlines += 1
         scene.ticks[order.deadline].unmet += 1
         schedule(scene, index, order.release)
-        if order.announced < order.release:
-            cargo.announcing, scene.ticks[order.announced].announced = scene.ticks[order.announced].announced, index
+        cargo.announcing, scene.ticks[order.announced].announced = scene.ticks[order.announced].announced, index
 
 
 @kernel
@@ -93,7 +92,7 @@ def book(scene: Scene, index: int, trip: Record, is_put_off: bool) -> bool:
     does_fit = fits(scene, trip, cargo.size)
     if does_fit:
         if len(scene.wishes):
-            note_wishes(scene, cargo, trip)
+            note_wishes(scene, index, trip)
         if scene.rules[0].records and cargo.wait != DISRUPTED:
             cargo.wait = reason_to_wait(scene, cargo, trip, is_put_off) or cargo.wait
         scene.trips[index], cargo.priced, cargo.dispatched = trip, trip.price, False
@@ -137,12 +136,7 @@ def _run_to_next_choice(scene: Scene, table: Table, rows: int, last_step: int) -
 def _turn_up(scene: Scene, index: int) -> bool:
     """A shipment is due: it is released, has arrived, has waited, or has lost its booking. Gives whether it ended."""
     cargo, trip, control, rules = scene.cargo[index], scene.trips[index], scene.control[0], scene.rules[0]
-    if cargo.state == ORDERED:
-        claim(scene, cargo, trip, -cargo.size)
-        trip.count, cargo.state = 0, UNDER_WAY
-        cargo.size *= 1 + rules.surge * control.pressure
-        control.released += cargo.size
-    elif trip.count and trip.steps[0] < control.step:
+    if cargo.state != ORDERED and trip.count and trip.steps[0] < control.step:
         complete_leg(scene, index)
     if ends_at(cargo, cargo.terminal) or control.step == rules.steps:
         finish(scene, index)
@@ -156,6 +150,11 @@ def _turn_up(scene: Scene, index: int) -> bool:
 def _ask(scene: Scene, index: int, table: Table, row: int) -> int:
     cargo, held, control = scene.cargo[index], scene.trips[index], scene.control[0]
     first, has_choice = first_offer(scene, control.asked), False
+    if cargo.state == ORDERED:
+        claim(scene, cargo, held, -cargo.size)
+        held.count, cargo.state = 0, UNDER_WAY
+        cargo.size *= 1 + scene.rules[0].surge * control.pressure
+        control.released += cargo.size
     if not cargo.dispatched:
         reserve(scene, held, -cargo.size)
         has_choice = make_offers(scene, index, first, table.mask[row])

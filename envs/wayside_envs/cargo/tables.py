@@ -28,6 +28,8 @@ class Layout(NamedTuple):
     """By origin and destination: the least steps, cost and carbon."""
     tonnes: float
     """A typical capacity."""
+    all_limited: bool
+    """Whether there is no service to fall back on that always has room."""
 
 
 class Tariff(NamedTuple):
@@ -96,6 +98,7 @@ def _layout(network: Network) -> Layout:
         hops=np.minimum(hops, len(terminals)).astype(np.int16),
         ideals=np.stack(ideals, axis=-1),
         tonnes=_typical(limits),
+        all_limited=len(next_space) == len(links),
     )
 
 
@@ -161,6 +164,7 @@ def _arcs(network: Network, yards: np.ndarray, runs: np.ndarray) -> np.ndarray:
     arcs["least_steps"] = duration + yards["transfer_steps"][links["destination"]]
     arcs["steps"] = arcs["least_steps"] + np.maximum(last / np.maximum(departures, 1) - 1, 0) / 2
     arcs["width"] = np.minimum(width, network.terminals["handling"][links["origin"]])
+    arcs["transfer_limit"] = network.transfer_limits[links["destination"]]
     arcs["on_demand"] = departs.all(axis=1)[links["service"]]
     return arcs
 

@@ -14,7 +14,7 @@ from wayside_envs.cargo.generators.supply import Chain, supply_chain
 from wayside_envs.cargo.records import WeightSettings
 from wayside_envs.cargo.scenario import Scenario, Weights
 from wayside_envs.contract import Settings
-from wayside_envs.ranges import Ranged, ends
+from wayside_envs.ranges import Ranged, ends, pick, span
 
 RANDOM_WEIGHTS = [Weights(time / 5, cost / 5, (5 - time - cost) / 5) for time in range(6) for cost in range(6 - time)]
 """A grid, since routes are found once for each network and set of weights."""
@@ -73,36 +73,35 @@ class GeneratedSource:
 
     def draw(self, seed: int) -> Scenario:
         settings, rng = self.settings, np.random.default_rng(seed)
-        count, trouble, network, weights = rng.random(4).tolist()
-        low, high = ends(settings.disruptions)
-        world = self._world(int(network * settings.networks))
-        scenario = world.draw(self.name, rng, _pick(self._shipments, count), low + trouble * (high - low))
+        scenario = self._world(rng).draw(self.name, rng, pick(self._shipments, rng), pick(settings.disruptions, rng))
         if settings.network == "six-node" and seed == 0:
             for shipment, (origin, destination) in zip(scenario.shipments, FIRST_EPISODE, strict=False):
                 shipment["origin"], shipment["destination"] = origin, destination
         if settings.random_weights:
-            return replace(scenario, weights=RANDOM_WEIGHTS[int(weights * len(RANDOM_WEIGHTS))])
+            return replace(scenario, weights=RANDOM_WEIGHTS[rng.integers(len(RANDOM_WEIGHTS))])
         return replace(scenario, weights=settings.weights.as_weights()) if settings.weights else scenario
 
-    def _world(self, number: int) -> Market | SixNodes | Chain:
+    def _world(self, rng: np.random.Generator) -> Market | SixNodes | Chain:
         settings = self.settings
         if settings.network == "random":
-            size = _pick(ends(settings.terminals), np.random.default_rng([settings.network_seed, number]).random())
+            number = int(rng.integers(settings.networks))
+            size = pick(settings.terminals, np.random.default_rng([settings.network_seed, number]))
             return random_market(size, sum(self._shipments) // 2, settings.radius, settings.network_seed, number)
         if settings.network.startswith("supply-"):
             return supply_chain(settings.network.removeprefix("supply-"))
         return corridor() if settings.network == "corridor" else six_nodes()
 
 
-def _pick(between: tuple[int, int], share: float) -> int:
-    return between[0] + int(share * (between[1] - between[0] + 1))
-
-
 def generated(settings: Any, name: str | None = None) -> GeneratedSource:
     checked = GeneratorSettings.model_validate(settings)
-    changes = checked.model_dump(mode="json", exclude_defaults=True, exclude={"network"})
-    described = ", ".join([checked.network, *(f"{key} {value}" for key, value in changes.items())])
-    return GeneratedSource(checked, name or described)
+    parts = [
+        f"{span(checked.terminals)} terminals" if checked.network == "random" else checked.network,
+        checked.shipments and f"{span(checked.shipments)} shipments",
+        checked.disruptions != 1 and f"disruptions x {span(checked.disruptions)}",
+        checked.radius and f"radius {checked.radius}",
+        checked.random_weights and "random weights",
+    ]
+    return GeneratedSource(checked, name or ", ".join(str(part) for part in parts if part))
 
 
 HELD_OUT = {"network_seed": 1_000_000}
