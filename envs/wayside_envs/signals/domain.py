@@ -22,7 +22,7 @@ class Signals(Domain):
     name = "signals"
     version = 1
     options = Options
-    learning_options = ("upstream_share", "engine", "variety")
+    learning_options = ("upstream_share", "neighbour_share", "engine", "variety")
     generator = GeneratorSettings
     scenarios: Mapping[str, str] = {name: description for name, (description, _) in BUILT_IN.items()}
     baselines: Mapping[str, Baseline] = {

@@ -9,6 +9,7 @@ from wayside_envs.batch import Scene as AnyScene
 from wayside_envs.batch import SceneBatch, Table
 from wayside_envs.contract import Rows, Settings, Supply
 from wayside_envs.signals.control import Control, planned_phases
+from wayside_envs.signals.neighbours import share_rewards
 from wayside_envs.signals.observation import SPEC
 from wayside_envs.signals.rows import Losses, metrics
 from wayside_envs.signals.scenario import STEP
@@ -19,6 +20,8 @@ from wayside_envs.signals.stepping import advance
 class Options(Settings):
     upstream_share: float = Field(default=0.0, ge=0, le=1)
     """The share of a vehicle's delay that the signal before also pays. It affects learning, not the score."""
+    neighbour_share: float = Field(default=0.0, ge=0, le=0.5)
+    """The share of its reward that a signal takes from the nearest one within 60 m. It too affects only learning."""
     engine: Literal["fast", "sumo"] = "fast"
     """What plays a `.sumocfg` in training."""
     referee: Literal["fast", "sumo"] = "sumo"
@@ -58,6 +61,8 @@ class SignalBatch(SceneBatch[AnyScene]):
         self.follows_plans = self._planned is not None and np.array_equal(actions, self._planned)
         rows = super().step(actions)
         self._planned = None
+        if self.options.neighbour_share:
+            share_rewards(rows, self.scenarios, self.options.neighbour_share)
         return rows
 
 
