@@ -1,6 +1,7 @@
 """Finding domains, and the scenarios that users name."""
 
 import pkgutil
+import sys
 from collections.abc import Mapping
 from difflib import get_close_matches
 from importlib.metadata import entry_points
@@ -26,6 +27,10 @@ def load_domain(name: str) -> Domain:
         raise InputError(f"cannot import the domain {name!r}: {error}") from error
     if not isinstance(domain, Domain):
         raise InputError(f"{name!r} is not an instance of wayside_envs.contract.Domain")
+    if "numba" in sys.modules:
+        from wayside_envs.compile_notice import announce_compiling
+
+        announce_compiling(type(domain).__module__)
     return domain
 
 

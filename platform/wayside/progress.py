@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
-from numba.core import event
 from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -59,23 +58,9 @@ class Display:
             self.note(f"{pace}  {state}")
 
 
-class _CompileNotice(event.Listener):
-    def __init__(self, display: Display) -> None:
-        self._display, self._given = display, False
-
-    def on_start(self, event: event.Event) -> None:
-        if not self._given:
-            self._given = True
-            self._display.note("Compiling the simulator. Later runs reuse the result and start sooner.")
-
-    def on_end(self, event: event.Event) -> None:
-        pass
-
-
 @contextmanager
 def open_display() -> Iterator[Display]:
     console = Console()
     live = Live(console=console, transient=True) if console.is_interactive else None
-    display = Display(live)
-    with live or nullcontext(), event.install_listener("numba:compile", _CompileNotice(display)):
-        yield display
+    with live or nullcontext():
+        yield Display(live)
