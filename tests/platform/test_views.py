@@ -158,6 +158,20 @@ def test_the_parallel_view_step_by_step():
         env.step({})
 
 
+def test_what_a_caller_writes_into_a_steps_results_does_not_come_back():
+    clean, marked = (parallel_env("rail/small") for _ in range(2))
+    clean.reset(seed=1), marked.reset(seed=1)
+    for step in range(60):
+        actions = dict.fromkeys(clean.agents, 1)
+        (seen, *expected), (observations, *results) = clean.step(actions), marked.step(actions)
+        assert (observations.keys(), results) == (seen.keys(), expected)
+        if step % 3 == 0:
+            for info in results[-1].values():
+                info["note"] = step
+        for by_agent in observations, *results:
+            by_agent.update(dict.fromkeys(by_agent, 7), __all__=True)
+
+
 @pytest.mark.parametrize(("horizon", "ending"), [(1, (False, True)), (9, (True, False))])
 def test_the_controller_tells_a_cut_off_from_an_end(horizon, ending):
     env = gymnasium_env({"runners": 2, "gap": 0, "track": {"laps": 1 + (horizon == 1), "horizon": horizon}}, RELAY)

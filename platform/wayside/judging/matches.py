@@ -1,6 +1,8 @@
 """Playing several policies on the same scenarios and seeds."""
 
+import functools
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from wayside.evaluate import play_episode
 from wayside.judging.cluster import on_ray
@@ -81,7 +83,7 @@ class _Schedule:
     def run(self, task: int) -> list[Match]:
         numbers = range(len(self.sources) * len(self.seeds))[task * self.task_size :][: self.task_size]
         # With the same number of threads everywhere, matrix products round the same way.
-        with threadpool_limits(1):
+        with _thread_pools(len(sys.modules)).limit(limits=1):
             return [self._play(*divmod(number, len(self.sources))) for number in numbers]
 
     def _play(self, turn: int, source: int) -> Match:
@@ -121,6 +123,12 @@ def play_all(
             add(len(matches) * len(players))
     in_order = [match for task in sorted(finished) for match in finished[task]]
     return Results([*players], [*sources], seeds, [in_order[index :: len(sources)] for index in range(len(sources))])
+
+
+@functools.lru_cache(1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding them takes longer than a small episode, so it is done again only once more modules have been imported."""
+    return ThreadpoolController()
 
 
 def _check_metric(metric: str, match: Match, scenario: str) -> None:

@@ -1,7 +1,7 @@
 """The PettingZoo view."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -9,6 +9,15 @@ from pettingzoo import ParallelEnv
 
 from wayside.views.scene import Scene
 from wayside_envs.contract import CUT_OFF, ENDED, Domain, Settings, Source
+
+
+class _Idle(NamedTuple):
+    """What each live agent is given when it has no choice."""
+
+    observations: dict[str, dict[str, np.ndarray]]
+    rewards: dict[str, float]
+    endings: dict[str, bool]
+    infos: dict[str, dict]
 
 
 class ParallelView(ParallelEnv):
@@ -31,8 +40,7 @@ class ParallelView(ParallelEnv):
         self.state_space = scene.box(scene.spec.summary_size)
         self._only_first = np.zeros(len(scene.spec.actions), np.int8)
         self._only_first[0] = 1
-        self._idle: dict[str, dict[str, np.ndarray]] = {}
-        """What each live agent observes when it has no choice."""
+        self._idle = _Idle({}, {}, {}, {})
 
     def observation_space(self, agent: str) -> spaces.Space:
         return self.observation_spaces[agent]
@@ -50,29 +58,38 @@ class ParallelView(ParallelEnv):
         self._scene.reset(seed)
         self.agents = self._scene.names[: self._scene.agent_count]
         blank = np.zeros(self._scene.spec.observation_size, np.float32)
-        self._idle = {name: {"observation": blank, "action_mask": self._only_first} for name in self.agents}
-        return self._observe()
+        self._idle = _Idle(
+            observations={name: {"observation": blank, "action_mask": self._only_first} for name in self.agents},
+            rewards=dict.fromkeys(self.agents, 0.0),
+            endings=dict.fromkeys(self.agents, False),
+            infos={name: {} for name in self.agents},
+        )
+        observations, _, _, infos = self._observe()
+        return observations, infos
 
     def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         earned, ended = self._scene.step(actions)
-        observations, infos = self._observe()
-        rewards = dict.fromkeys(observations, 0.0)
+        observations, rewards, terminations, infos = self._observe()
         rewards.update(earned)
-        terminations = dict.fromkeys(observations, False)
-        truncations = terminations.copy()
+        truncations = self._idle.endings.copy()
         for name, turn in ended.items():
             observations[name] = turn.masked_observation()
             infos[name] = turn.info() | self._scene.metrics
             terminations[name], truncations[name] = turn.status == ENDED, turn.status == CUT_OFF
-            del self._idle[name]
+            for by_agent in self._idle:
+                del by_agent[name]
         if ended:
-            self.agents = list(self._idle)
+            self.agents = list(self._idle.endings)
         return observations, rewards, terminations, truncations, infos
 
-    def _observe(self) -> tuple[dict, dict]:
-        observations = self._idle.copy()
-        infos: dict[str, dict] = {name: {} for name in observations}
+    def _observe(self) -> _Idle:
+        """Copying a dict is many times faster than filling one. Keeping the copy sheds the gaps of ended agents."""
+        given, kept = self._idle, _Idle._make(map(dict.copy, self._idle))
+        if any(given.infos.values()):  # The caller has written into one.
+            infos: dict[str, dict] = {name: {} for name in given.infos}
+            given, kept = given._replace(infos=infos), kept._replace(infos=infos.copy())
         for name, turn in self._scene.choosing.items():
-            observations[name], infos[name] = turn.masked_observation(), turn.info()
-            self._idle[name] = {"observation": turn.observation, "action_mask": self._only_first}
-        return observations, infos
+            given.observations[name], given.infos[name] = turn.masked_observation(), turn.info()
+            kept.observations[name] = {"observation": turn.observation, "action_mask": self._only_first}
+        self._idle = kept
+        return given
