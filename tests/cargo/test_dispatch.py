@@ -70,12 +70,14 @@ def test_the_tasks_trade_off():
 @pytest.mark.parametrize("task", TASKS)
 def test_the_published_requests_work_and_are_charged_as_quoted(task):
     simulator, rows = started(task)
-    quotes = [dispatch(simulator, 0, 0, [0, 1, 2]), dispatch(simulator, 0, 1, [0, 2, 3])]
+    path, modes = ([0, 2, 4, 5], ["truck", "rail", "ship"]) if task == "task_3_multimodal" else ([0, 2, 3], None)
+    quotes = [dispatch(simulator, 0, 0, [0, 1, 2]), dispatch(simulator, 0, 1, path, modes)]
     metrics = finish(simulator, rows)
-    for name in ("cost", "carbon"):
+    assert metrics["delivered"] == 1
+    for name in CARGO.objectives:
         assert metrics[name] == pytest.approx(sum(getattr(quote, name) for quote in quotes))
     legs = simulator.plan(0).legs
-    assert simulator.scenarios[0].network.services["destination"][legs["service"]].tolist() == [1, 2, 2, 3]
+    assert simulator.scenarios[0].network.services["destination"][legs["service"]].tolist() == [1, 2, *path[1:]]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +87,7 @@ def test_the_published_requests_work_and_are_charged_as_quoted(task):
         (0, [0], None, "2 to 7 terminals"),
         (0, [0, 7, 2], None, "there is no terminal 7"),
         (0, [1, 2], None, "is at terminal 0, but the path starts at 1"),
-        (1, [0, 2, 4, 5], ["truck", "rail", "ship"], "bound for terminal 3, but the path ends at 5"),
+        (1, [0, 2, 3], None, "bound for terminal 5, but the path ends at 3"),
         (0, [0, 1, 0, 2], None, "visits a terminal twice"),
         (0, [0, 2], ["truck", "rail"], "1 legs, but there are 2 modes"),
         (0, [0, 2], ["boat"], "unknown mode 'boat'"),

@@ -60,11 +60,12 @@ def reserve(scene: Scene, trip: Record, size: float) -> None:
 def _store(scene: Scene, terminal: int, since: int, until: int, size: float) -> None:
     yard = scene.yards[terminal]
     if yard.storage < np.inf:
-        stock, peak = scene.stock[terminal], yard.peak
+        stock, peak, is_higher = scene.stock[terminal], yard.peak, False
         for step in range(np.uint64(since), np.uint64(until)):
             stock[step] += size
-            peak = max(peak, stock[step])
-        yard.peak = peak
+            is_higher |= stock[step] > peak  # Unlike a maximum, this is vectorised.
+        for step in range(since, until if is_higher else since):
+            yard.peak = max(yard.peak, stock[step])
 
 
 @kernel

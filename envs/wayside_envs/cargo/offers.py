@@ -221,7 +221,7 @@ def make_offers(scene: Scene, index: int, first: int, mask: np.ndarray) -> bool:
     return has_choice
 
 
-@kernel
+@inline
 def announce(scene: Scene, index: int) -> None:
     """An order claims the itinerary that looks best now, and bids what it would lose without those spaces."""
     cargo, rules, first = scene.cargo[index], scene.rules[0], first_offer(scene, ROUND)

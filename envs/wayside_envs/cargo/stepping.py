@@ -84,7 +84,7 @@ def _carry_out(scene: Scene, choices: np.ndarray, first: int) -> None:
     control.asked = 0
 
 
-@kernel
+@inline
 def book(scene: Scene, index: int, trip: Record, is_put_off: bool) -> bool:
     """Swap the shipment's booking for this one, if it still fits."""
     cargo, held = scene.cargo[index], scene.trips[index]

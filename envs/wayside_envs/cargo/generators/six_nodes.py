@@ -28,8 +28,6 @@ AIRPORT, CHARTER_HOURS = 3, 5
 """A flight that neither starts nor ends at the air terminal takes so much longer."""
 MOST_SHIPMENTS, SIZES = 4, (5, 20)
 PENALTIES = Penalties(late=0.0, undelivered=10_000.0, diverted=0.0, overflow=0.0)
-FIRST_EPISODE = (0, 2), (0, 3)
-"""Where the first two shipments go at seed 0, as in the published example requests."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from wayside_envs.cargo.generators.corridor import corridor
 from wayside_envs.cargo.generators.market import Market
 from wayside_envs.cargo.generators.networks import random_market
-from wayside_envs.cargo.generators.six_nodes import FIRST_EPISODE, MOST_SHIPMENTS, SixNodes, six_nodes
+from wayside_envs.cargo.generators.six_nodes import MOST_SHIPMENTS, SixNodes, six_nodes
 from wayside_envs.cargo.generators.supply import Chain, supply_chain
 from wayside_envs.cargo.records import WeightSettings
 from wayside_envs.cargo.scenario import Scenario, Weights
@@ -18,6 +18,8 @@ from wayside_envs.ranges import Ranged, ends, pick, span
 
 RANDOM_WEIGHTS = [Weights(time / 5, cost / 5, (5 - time - cost) / 5) for time in range(6) for cost in range(6 - time)]
 """A grid, since routes are found once for each network and set of weights."""
+FIRST_EPISODES = {"cargo/task_1_time": (2, 3), "cargo/task_2_cost": (2, 3), "cargo/task_3_multimodal": (2, 5)}
+"""At seed 0 these have two shipments, from terminal 0 to these, as in the example requests of the original tasks."""
 RANDOM_ONLY = "terminals", "networks", "network_seed", "radius"
 
 
@@ -69,14 +71,14 @@ class GeneratedSource:
             return ends(self.settings.shipments)
         if self.settings.network.startswith("supply-"):
             return ends(supply_chain(self.settings.network.removeprefix("supply-")).most_shipments)
-        return (len(FIRST_EPISODE), MOST_SHIPMENTS) if self.settings.network == "six-node" else ends(500)
+        return (2, MOST_SHIPMENTS) if self.settings.network == "six-node" else ends(500)
 
     def draw(self, seed: int) -> Scenario:
         settings, rng = self.settings, np.random.default_rng(seed)
         scenario = self._world(rng).draw(self.name, rng, pick(self._shipments, rng), pick(settings.disruptions, rng))
-        if settings.network == "six-node" and seed == 0:
-            for shipment, (origin, destination) in zip(scenario.shipments, FIRST_EPISODE, strict=False):
-                shipment["origin"], shipment["destination"] = origin, destination
+        if seed == 0 and self.name in FIRST_EPISODES:
+            scenario = replace(scenario, shipments=scenario.shipments[:2])
+            scenario.shipments["origin"], scenario.shipments["destination"] = 0, FIRST_EPISODES[self.name]
         if settings.random_weights:
             return replace(scenario, weights=RANDOM_WEIGHTS[rng.integers(len(RANDOM_WEIGHTS))])
         return replace(scenario, weights=settings.weights.as_weights()) if settings.weights else scenario
