@@ -9,7 +9,6 @@ from wayside_envs.contract import Domain, Rows, Settings, Simulator
 from wayside_envs.dialect import Dialect, Message
 from wayside_envs.signals import tasks
 from wayside_envs.signals.built_in import PASS_MARKS
-from wayside_envs.signals.control import TERMS
 from wayside_envs.signals.scenario import STEP
 from wayside_envs.signals.simulator import SignalBatch
 
@@ -61,7 +60,7 @@ class SignalDialect(Dialect):
         return Action.read({"actions": [order.model_dump() for order in orders]})
 
     def reward(self) -> float:
-        return float(self.simulator.control(0).signals["terms"].mean(axis=0)[TERMS.index("reward")])
+        return tasks.mean_terms(self.simulator.control(0).signals["terms"])["reward"]
 
     def verdict(self, metrics: dict[str, float]) -> dict[str, Any]:
         mark = PASS_MARKS.get(self.simulator.scenarios[0].name.removeprefix("signals/"))

@@ -94,8 +94,10 @@ class Orders:
     """Turns orders into the actions of a simulator that has one scene and has been reset."""
 
     def __init__(self, simulator: SignalBatch) -> None:
-        self._simulator, self._scenario = simulator, simulator.scenarios[0]
+        self._simulator = simulator
         self._phases = simulator.control(0).signals["phase"].astype(np.int64)
+        names = (phase_names(simulator.scenarios[0], index) for index in range(len(self._phases)))
+        self._known = [{name: phase for phase, name in own.items()} for own in names]
         self._held_until = np.zeros(len(self._phases), np.int64)
         self._overriding = np.zeros(len(self._phases), np.bool_)
 
@@ -125,7 +127,7 @@ class Orders:
     def _phase_of(self, order: IntersectionAction) -> int:
         if order.intersection_id >= len(self._phases):
             raise InputError(f"intersection_id {order.intersection_id}: the highest is {len(self._phases) - 1}")
-        known = {name: phase for phase, name in phase_names(self._scenario, order.intersection_id).items()}
+        known = self._known[order.intersection_id]
         if order.phase not in known:
             place = f"intersection {order.intersection_id}"
             raise InputError(f"{place}: unknown phase {order.phase!r}; known: {', '.join(known)}")
@@ -165,7 +167,7 @@ class Observer:
         signals, lanes, now = control.signals, self._lanes(control), _now(control)
         columns = [signals[name].tolist() for name in ("first_approach", "end_approach", "phase", "compliance")]
         rows = zip(self._names, self._road_types, self._orders.remaining().tolist(), *columns, strict=True)
-        terms = dict(zip(TERMS, signals["terms"].mean(axis=0).tolist(), strict=True))
+        terms = mean_terms(signals["terms"])
         return {
             "intersections": [
                 {
@@ -181,7 +183,7 @@ class Observer:
                 for index, (names, road_type, remaining, first, end, phase, compliance) in enumerate(rows)
             ],
             "step_count": now // STEP,
-            "episode_reward": float(signals["term_sums"][:, -1].mean()),
+            "episode_reward": mean_terms(signals["term_sums"])["reward"],
             "task_id": scenario.name.removeprefix("signals/"),
             "reward": terms.pop("reward"),
             "reward_breakdown": terms,
@@ -222,6 +224,11 @@ class Observer:
 
 def observe(simulator: SignalBatch, orders: Orders) -> Observation:
     return Observation.model_validate(Observer(simulator, orders)())
+
+
+def mean_terms(terms: np.ndarray) -> dict[str, float]:
+    """Over the intersections. NumPy's own mean takes several times as long for so few."""
+    return {name: total / len(terms) for name, total in zip(TERMS, np.add.reduce(terms).tolist(), strict=True)}
 
 
 def _now(control: Control) -> int:
