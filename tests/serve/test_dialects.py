@@ -70,6 +70,27 @@ def test_the_default_dialect_wants_one_allowed_action_for_each_agent():
     )
 
 
+def test_signal_lanes_are_reported_as_their_sensors_see_them():
+    domain, options, _ = load_player("signals/random")
+    game = Game(domain, options, open_sources(domain, "signals/hard")[0].draw(1))
+    control, lengths = game.simulator.control(0), game.simulator.scenarios[0].network.lanes["length"]
+    while not game.done:
+        lanes = [lane for crossing in game.observe()["intersections"] for lane in crossing["lanes"]]
+        for lane, approach in zip(lanes, control.approaches, strict=True):
+            seen, stretch = control.seen[approach["first"] : approach["end"]], min(lengths[approach["lane"]], 300)
+            waits, kinds = seen["waited"][seen["speed"] < 0.1].tolist() or [0], seen["kind"].tolist() or [1]
+            taken = sum((1.7, 7.5, 12.5)[kind] for kind in seen["kind"][seen["distance"] < stretch])
+            expected = [
+                min(taken / stretch, 1),
+                sum(waits) / len(waits),
+                *(kinds.count(k) / len(kinds) for k in range(3)),
+            ]
+            assert [lane["density"], lane["avg_wait_time"], *lane["vehicle_mix"].values()] == pytest.approx(expected)
+            assert (lane["queue_length"], lane["emergency"]) == (approach["queue"], seen["emergency"].any())
+        for _ in range(10):
+            game.step(None)
+
+
 def test_a_reply_may_think_first():
     assert find_object('<think>{"a": 1}? No.</think> Here: {"a": {"b": "}"}} or {"a": 3}') == {"a": {"b": "}"}}
     for reply in ("", '{"a": {"b": 1}', '{"a":' * 5000, '{"a": ' + "9" * 5000 + "}"):

@@ -32,9 +32,17 @@ def test_freight_resets_steps_and_grades(serve):
     trajectories = [], [FIRST], [FIRST, SECOND], [FIRST, FIRST, SECOND]
     none, one, two, repeated = (post(url, "grader", task_id=handle, trajectory=each).json() for each in trajectories)
     assert 0 == none["score"] < one["score"] < two["score"] == repeated["score"]
-    assert (two["refused"], repeated["refused"], one["complete"]) == (0, 1, False)
+    assert (two["refused"], repeated["refused"], one["complete"], two["complete"]) == (0, 1, False, True)
     assert set(two["components"]) == {"time_efficiency", "cost_efficiency", "carbon_efficiency"}
     assert requests.get(f"{url}/state", params={"task_id": handle}).json()["step_count"] == 1
+
+
+def test_freight_takes_a_mode_for_each_edge(serve):
+    url = serve("cargo")
+    handle = post(url, "reset", task_type="task_3_multimodal").json()["task_id"]
+    action = {"task_type": "task_3_multimodal", "cargo_id": 1, "path": [0, 2, 4, 5], "modes": ["truck", "rail", "ship"]}
+    result = post(url, "step", task_id=handle, action=action).json()
+    assert (result["error"], result["reward"] > 0) == (None, True)
 
 
 def test_freight_checks_a_path_against_its_cargo(serve):
