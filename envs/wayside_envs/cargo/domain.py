@@ -27,6 +27,7 @@ class Cargo(Domain):
         "greedy": greedy,
         "congestion-aware": congestion_aware,
     }
+    pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}
     viewer = "wayside_envs.cargo.render:CargoViewer"
     dialect = "wayside_envs.cargo.dialect:CargoDialect"
     penalties = PENALTIES
