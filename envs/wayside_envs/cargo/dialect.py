@@ -107,11 +107,18 @@ class CargoDialect(Dialect):
     def see(self, rows: Rows) -> None:
         super().see(rows)
         cargo = self.simulator.scenes[0].cargo
+        self._standing: Observation | None = None
         self._waiting = {int(rows.agent[row]): row for row in self.choosing}
         for index in rows.agent[rows.status != CHOOSING].tolist():
             self._credit(index, cargo["total"][index] if cargo["state"][index] == DELIVERED else np.inf)
 
     def observe(self) -> Observation:
+        observation = self._standing = self._standing or self._survey()
+        upcoming = self._next_cargo(next(iter(self._waiting))) if self._waiting else None
+        return {**observation, "waiting_cargos": [*self._waiting], "next_cargo": upcoming}
+
+    def _survey(self) -> Observation:
+        """All but who is waiting. Bookings do not change it, so it holds until the simulator steps."""
         scene, scenario, hours = self.simulator.scenes[0], self._scenario, self._scenario.network.step_hours
         state = scene.cargo["state"]
         known = (state != ORDERED).nonzero()[0]
@@ -132,8 +139,8 @@ class CargoDialect(Dialect):
             deadlines=by_cargo(scenario.shipments["deadline"] * hours),
             active_cargos=(state == UNDER_WAY).nonzero()[0].tolist(),
             completed_cargos=(state == DELIVERED).nonzero()[0].tolist(),
-            waiting_cargos=[*self._waiting],
-            next_cargo=self._next_cargo(next(iter(self._waiting))) if self._waiting else None,
+            waiting_cargos=[],
+            next_cargo=None,
             available_nodes=[*range(len(scenario.network.terminals))],
             available_edges=edges,
             services=services,
