@@ -100,13 +100,13 @@ def _join_cluster() -> AbstractContextManager[object]:
     if "://" in address:
         raise InputError(
             f"RAY_ADDRESS: {address} is a cluster's address from outside; use `wayside submit` to train there, "
-            "or unset it to train here"
+            "or unset it to work on this machine"
         )
     try:
         return ray.init(logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"RAY_ADDRESS: cannot join {address}; unset it to train here: {cause}") from error
+        raise InputError(f"RAY_ADDRESS: cannot join {address}; unset it to work on this machine: {cause}") from error
 
 
 def _start_locally(runners: int) -> Path:
