@@ -111,7 +111,7 @@ def _has_room(tracks: np.ndarray, drivers: np.ndarray, movement: Record, lane: R
             if other.speed < HALTED:
                 return first == lane.tail and other.position - other.length >= needed
             needed, number = needed + other.length + other.gap, other.ahead
-    if lane.first == lane.end:
+    if driver.pushy or lane.first == lane.end:
         return True
     onward = tracks[lane.first]
     if onward.yields and onward.tail != NONE:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
-from wayside_envs.signals.control import EMERGENCY_WEIGHT, HALTED, RED, Control
+from wayside_envs.signals.control import EMERGENCY_WEIGHT, HALTED, RED, Control, uniform
 from wayside_envs.signals.driving import choose_speed, following_speed
 from wayside_envs.signals.routing import best_lane, extend_path, plan_route
 from wayside_envs.signals.scenario import NONE
@@ -46,6 +46,7 @@ def call_up(traffic: Traffic, script: Script, now: int) -> None:
         driver.at, driver.last = 2 * vehicle.first_leg, 2 * vehicle.end_leg - 2
         driver.lost, driver.charged = now - vehicle.departure, 0
         driver.emergency, driver.runs_red, driver.owner, driver.came_from = vehicle.emergency, False, NONE, NONE
+        driver.pushy = tally.pushy > 0 and uniform(tally) < tally.pushy
         signal = traffic.legs[vehicle.first_leg].signal
         if signal != NONE:
             driver.owner = traffic.tracks[traffic.legs[signal].movement].intersection

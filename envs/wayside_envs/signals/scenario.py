@@ -147,6 +147,8 @@ class Scenario:
     obstructions: np.ndarray = field(default_factory=lambda: np.zeros(0, OBSTRUCTION))
     noise: float = 0.0
     """The chance that the sensors miss a vehicle in a step, and the relative error of the distances."""
+    pushy: float = 0.0
+    """The share of drivers who enter a junction as long as the vehicles beyond it still move."""
     graded: bool = False
     """Whether the score is the mean of the tasks' reward. Otherwise it falls with the delay."""
 

@@ -15,6 +15,7 @@ TALLY = np.dtype(
         ("arrived", np.int32),
         ("red_runs", np.int32),
         ("second", np.int32),
+        ("pushy", np.float32),
         ("entering", np.float64),  # seconds lost, by where
         ("standing", np.float64),
         ("slowing", np.float64),
@@ -75,6 +76,7 @@ DRIVER = np.dtype(
         ("kind", np.int8),
         ("emergency", np.bool_),
         ("runs_red", np.bool_),
+        ("pushy", np.bool_),
     ],
     align=True,
 )
@@ -137,6 +139,7 @@ def start_scene(scenario: Scenario) -> Scene:
     network, count = scenario.network, len(scenario.vehicles)
     tally = np.zeros(1, TALLY)
     tally["chance"] = np.random.SeedSequence(scenario.seed).generate_state(1, np.uint64)
+    tally["pushy"] = scenario.pushy
     conflicts = _conflicts(network)
     traffic = Traffic(
         tally=tally,

@@ -11,6 +11,8 @@ PERIOD = 300
 """A mix of two demands changes between them this often."""
 DEMAND_CHANGE, HEADWAY_CHANGE, ACCELERATION_CHANGE = (-0.1, 0.25), (-0.05, 0.15), (-0.1, 0.05)
 """The ranges of relative change at a variety of 1. They lean towards harder traffic, which SUMO's lane changes make."""
+PUSHY = 3.0
+"""The share of pushy drivers is up to this, at a variety of 1. They cause the gridlocks that a policy has to avoid."""
 JITTER = 30.0
 """The standard deviation of the shift of a vehicle that is added."""
 
@@ -39,7 +41,7 @@ def varied(scenario: Scenario, variety: float) -> Scenario:
     types["headway"] *= 1 + headway
     types["acceleration"] *= 1 + acceleration
     vehicles, routes = _ordered(vehicles, scenario.routes)
-    return replace(scenario, vehicles=vehicles, routes=routes, types=types)
+    return replace(scenario, vehicles=vehicles, routes=routes, types=types, pushy=variety * rng.uniform(0, PUSHY))
 
 
 def _ordered(vehicles: np.ndarray, routes: np.ndarray) -> Demand:
