@@ -20,7 +20,7 @@ class _Notice(event.Listener):
         if dispatcher.stats.cache_path:
             logger.warning("Compiling the simulator, which can take a minute. Later runs reuse the result.")
         else:
-            logger.warning("Compiling the simulator. It has no cache on disk, so the next run will compile it again.")
+            logger.warning("Compiling the simulator, with no cache on disk. NUMBA_CACHE_DIR can name a folder for one.")
 
     def on_end(self, ended: event.Event) -> None:
         pass

@@ -84,7 +84,7 @@ class ParallelView(ParallelEnv):
 
     def _observe(self) -> _Idle:
         """Copying a dict is many times faster than filling one. Keeping the copy sheds the gaps of ended agents."""
-        given, kept = self._idle, _Idle._make(map(dict.copy, self._idle))
+        given, kept = self._idle, _Idle._make(by_agent.copy() for by_agent in self._idle)
         if any(given.infos.values()):  # The caller has written into one.
             infos: dict[str, dict] = {name: {} for name in given.infos}
             given, kept = given._replace(infos=infos), kept._replace(infos=infos.copy())
