@@ -1,6 +1,5 @@
 """Starting Ray so that it stays on this machine, or joining the cluster that RAY_ADDRESS names."""
 
-import importlib
 import logging
 import os
 import secrets
@@ -36,11 +35,8 @@ def prepare_ray() -> None:
 
 
 @contextmanager
-def ray_session(runners: int, preload: bool = True) -> Iterator[None]:
-    """Ray with room for this many runners. If this process is already connected, that is used and left running.
-
-    With `preload`, a local Ray starts the runners' processes at once, and they import RLlib while this one does.
-    """
+def ray_session(runners: int) -> Iterator[None]:
+    """Ray with room for this many runners. If this process is already connected, that is used and left running."""
     prepare_ray()
     import ray
 
@@ -55,8 +51,6 @@ def ray_session(runners: int, preload: bool = True) -> Iterator[None]:
     else:
         home = _start_locally(runners)
         try:
-            for _ in range(runners if preload else 0):
-                ray.remote(_import_runner).remote()
             yield
         finally:
             ray.shutdown(wait_for_processes=True)
@@ -139,7 +133,3 @@ def _start_locally(runners: int) -> Path:
     finally:
         os.environ["HOME"] = real_home
     return home
-
-
-def _import_runner() -> None:
-    importlib.import_module("wayside.learning.algorithm")

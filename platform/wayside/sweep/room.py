@@ -25,8 +25,7 @@ def room_for_trials(asked: Iterable[Resources], parallel: int | None) -> Iterato
     import ray
 
     is_own = not on_cluster() and not ray.is_initialized()
-    # Tune gives its processes an environment of their own, so it would not take over preloaded ones.
-    with ray_session(cpus * (parallel or max(_cores() // cpus, 1)) if is_own else 0, preload=False):
+    with ray_session(cpus * (parallel or max(_cores() // cpus, 1)) if is_own else 0):
         total = ray.cluster_resources()
         for kind, needed in {"CPU": cpus, "GPU": gpus}.items():
             if needed > total.get(kind, 0):
