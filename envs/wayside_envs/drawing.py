@@ -120,8 +120,10 @@ Frame = Sequence[Mapping[str, ArrayLike]]
 
 def first_state(states: Mapping[str, State], conditions: Mapping[str, Any]) -> np.ndarray:
     """For each thing, the index in `states` of the first key whose condition holds. Let the last one be True."""
-    keys = list(states)
-    return np.select(np.broadcast_arrays(*conditions.values()), [keys.index(key) for key in conditions])
+    keys, found = list(states), np.array(0)
+    for key, holds in reversed([*conditions.items()]):  # np.select takes several times as long.
+        found = np.where(holds, keys.index(key), found)
+    return found
 
 
 class Viewer(ABC):

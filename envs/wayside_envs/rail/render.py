@@ -106,10 +106,11 @@ class RailViewer(Viewer):
         trains, journeys, nodes = scene.railway.trains, scene.journeys, scene.railway.nodes
         on_map, arrived = trains["node"] != NOWHERE, trains["state"] == flatland.DONE
         # A train on the map always has a route. What is read here for the others is not used.
-        here, beyond = scene.visits[journeys["at"]], scene.visits[journeys["at"] - 1]
-        node = np.select([on_map, arrived], [trains["node"], trains["wanted"]], trains["start"])
+        here, beyond = scene.visits.take(journeys["at"]), scene.visits.take(journeys["at"] - 1)
+        node = np.where(on_map, trains["node"], np.where(arrived, trains["wanted"], trains["start"]))
         halts = on_map & (here["halt_until"] != NONE)
-        stop = np.select([on_map, arrived], [trains["origin"] + here["stop"], trains["target"]], trains["origin"] + 1)
+        origin = trains["origin"]
+        stop = np.where(on_map, origin + here["stop"], np.where(arrived, trains["target"], origin + 1))
         due = scene.railway.stops["latest_arrival"][stop]
         other = np.where(on_map, journeys["waits_for"], scene.railway.holder[nodes["resource"][node]])
         in_the_way = nodes["block"][trains["node"][other]] == beyond["block"]
@@ -120,14 +121,14 @@ class RailViewer(Viewer):
                 "state": state,
                 "way": 2 * node + (on_map & (nodes["exits"][node, 1] == beyond["node"])),
                 "along": np.where(on_map, np.minimum(within, 0.8), 0.5),
-                "origin": station_of_stop[trains["origin"]],
+                "origin": station_of_stop[origin],
                 "target": station_of_stop[trains["target"]],
                 "stop": np.where(arrived, NONE, station_of_stop[stop]),
                 "due": np.where(arrived, NONE, np.maximum(due, 0)),
                 "leaves": np.maximum(np.where(halts, here["halt_until"], np.where(on_map, 0, trains["departure"])), 0),
                 "speed": trains["top_speed"] / trains["speed_unit"],
                 "penalty": np.where(arrived | scene.railway.episode[0]["over"], -trains["penalties"].sum(axis=1), NONE),
-                "other": np.where(np.isin(state, _WAITS_FOR_A_TRAIN), other, NONE),
+                "other": np.where(_WAITS_FOR_A_TRAIN[state], other, NONE),
                 "down": trains["down"],
                 "asked": np.where(on_map | arrived, NONE, journeys["last_row"]),
             }
@@ -154,7 +155,7 @@ class RailViewer(Viewer):
         return landmarks, np.array(station_of_stop)
 
 
-_WAITS_FOR_A_TRAIN = [index for index, state in enumerate(STATES.values()) if "{other}" in state.why]
+_WAITS_FOR_A_TRAIN = np.array(["{other}" in state.why for state in STATES.values()])
 
 
 def _states(scene: Scene, other: np.ndarray, in_the_way: np.ndarray, halts: np.ndarray, late: np.ndarray) -> np.ndarray:
