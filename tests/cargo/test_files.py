@@ -7,7 +7,7 @@ import pickle
 import re
 import unicodedata
 import zipfile
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import networkx as nx
@@ -125,15 +125,19 @@ def test_terminals_are_found_however_they_are_typed(tmp_path):
 
 
 def test_a_folder_a_zip_and_a_table_give_the_same(tmp_path):
-    folder, clean = tmp_path / "north", content(read(tmp_path / "clean"))
-    folder.mkdir()
+    folder, clean = tmp_path / "all/north", content(read(tmp_path / "clean"))
+    folder.mkdir(parents=True)
     with zipfile.ZipFile(tmp_path / "any.ZIP", "w", zipfile.ZIP_DEFLATED) as archive:
         for kind, text in TABLES.items():
             name = f"Shipments plan - {kind.title()}.CSV" if kind != "shipments" else "Shipments.csv"
             (folder / name).write_bytes(text.encode())
             archive.writestr(f"north\\{name}", text)
             archive.writestr(f"__MACOSX/north/._{name}", b"\0\5")
-    for path in (folder, tmp_path / "any.ZIP", folder / "Shipments plan - Services.CSV"):
+        for name in ("north/old/services.csv", ".backup/services.csv"):
+            (tmp_path / "all" / name).parent.mkdir()
+            (tmp_path / "all" / name).write_text("")
+            archive.writestr(name, "")
+    for path in (folder, folder.parent, tmp_path / "any.ZIP", folder / "Shipments plan - Services.CSV"):
         assert [(one.name, content(one)) for one in read_scenarios(path)] == [("north", clean)]
 
 
@@ -177,6 +181,22 @@ def test_a_row_for_each_departure_makes_one_service(tmp_path):
     services = "from,to,mode,hours,cost,capacity,departure\n" + rows.replace(",5,", ",4.5,")
     scenario = read(tmp_path, services=services, shipments="from,to,size\nKöln,Basel,1\n")
     assert scenario.network.capacity[:, [6, 30]].tolist() == [[80, 40]]
+
+
+def test_a_departure_that_its_period_repeats_runs_once(tmp_path):
+    services = "from,to,mode,hours,cost,capacity,departures,period\nKöln,Basel,rail,5,1,40,30 6,24\n"
+    scenario = read(tmp_path, services=services, shipments="from,to,size\nKöln,Basel,1\n")
+    assert scenario.network.capacity[0, [6, 30, 54]].tolist() == [40, 40, 40]
+
+
+def test_a_disruption_within_a_step_stops_the_departure_within_it(tmp_path):
+    scenario = read(
+        tmp_path,
+        services="from,to,mode,hours,cost,departures\nKöln,Basel,rail,5,1,06:30\n",
+        shipments="from,to,size\nKöln,Basel,1\n",
+        disruptions="terminal,start,end\nKöln,6:10,6:50\n",
+    )
+    assert play(scenario, "greedy")[0].legs["departure"].tolist() == [24 + 6]
 
 
 def test_a_distance_stands_in_for_what_is_missing(tmp_path):
@@ -254,6 +274,19 @@ def test_a_graph_keeps_its_names_and_tells_its_faults(tmp_path):
     with pytest.raises(InputError, match=re.escape("graph: edge ('=1+1', (0, -1)): capacity: -4 is negative")):
         save_graph(tmp_path / "bad", graph, orders)
     assert not (tmp_path / "bad").exists()
+
+
+def test_records_may_have_the_gaps_and_types_of_a_data_frame(tmp_path):
+    graph = nx.Graph([(1, end, {"mode": "rail", "hours": timedelta(minutes=150), "cost": 1}) for end in (2, 3)])
+    orders = [
+        {"from": 1, "to": 3, "size": 1, "alternative": at, "deadline": np.datetime64("NaT")} for at in (2.0, np.nan)
+    ]
+    scenario = save_graph(tmp_path, graph, orders)
+    steps = scenario.network.steps
+    assert scenario.shipments[["alternative", "deadline"]].tolist() == [(1, steps), (NONE, steps)]
+    assert set(scenario.network.services["duration"]) == {3}
+    with pytest.raises(InputError, match=r"shipments\[0\]: expected a dict"):
+        save_graph(tmp_path, graph, [(1, 3, 1)])
 
 
 def saved_plan(folder, out):

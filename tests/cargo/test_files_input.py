@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 from cargo_tables import TABLES, read, save
+from wayside_envs.cargo.files import reading
 from wayside_envs.cargo.files.reading import read_scenarios
 from wayside_envs.errors import InputError
 
@@ -58,6 +59,7 @@ def refusal(path):
         ("services", "Mon Wed 18:00", "Mon Wed", "row 2: departures: 'mon wed' does not end with a time of day"),
         ("services", "Mon Wed 18:00", "0600", "row 2: departures: '0600' could be hours or a time of day"),
         ("services", "Mon Wed 18:00", '"6,18"', "row 2: departures: '6,18' could be one number or several"),
+        ("services", "Mon Wed 18:00", "18.30", "row 2: departures: '18.30' could be hours or a time of day"),
         ("services", "Mon Wed 18:00", "25:00", "row 2: departures: '25:00' is not a time of day"),
         ("services", "yes\n", "yes\n,Basel,Köln,truck,6.5,80,45,,,\n", "row 4: repeats a service of row 3"),
         ("services", "yes\n", "yes\n,Basel,Köln,air,1,$9,1,,,\n,Köln,Basel,air,1,€9,1,,,\n", "row 5: the table has am"),
@@ -74,7 +76,8 @@ def refusal(path):
             "row 2: setting: 'step_hour' is unknown; did you mean 'step_h",
         ),
         ("settings", "", "setting,value\nradius,2\nRadius,3\n", "row 3: radius is already set in row 2"),
-        ("settings", "", "setting,value\ncost_weight,-1\n", "row 2: weights_cost: -1 is negative"),
+        ("settings", "", "setting,value\ncost_weight,-1\n", "row 2: cost_weight: -1 is negative"),
+        ("settings", "", "setting,value\nradius,2\ncarbon_weight,0\n", "row 3: all weights are 0"),
         (
             "disruptions",
             "",
@@ -96,6 +99,28 @@ def test_faults_in_the_files(tmp_path):
     for name, message in (("network.xlsx", "expected a folder, a zip, or a CSV"), ("network.zip", "not a zip")):
         (tmp_path / name).write_text("text")
         assert refusal(tmp_path / name).startswith(f"{tmp_path / name}: {message}")
+
+
+def shuttle(folder, *timetables, **tables):
+    services = "from,to,mode,hours,cost,departures,period\n" + "".join(
+        f"Köln,Basel,rail,5,1,{at}\n" for at in timetables
+    )
+    return save(folder, services=services, shipments="from,to,size\nKöln,Basel,1\n", **tables)
+
+
+def test_faults_in_a_period(tmp_path):
+    assert "row 3: repeats a service of row 2" in refusal(shuttle(tmp_path, "6,24", "30,24"))
+    assert "row 2: repeats every 1.5 hours, which is no whole number of steps" in refusal(shuttle(tmp_path, "0,1.5"))
+    many = " ".join(str(number / 2000) for number in range(1, 1200)).replace("0.", ".")
+    settings = "setting,value\nhorizon_hours,20000\n"
+    assert "row 2: period: the repeats take" in refusal(shuttle(tmp_path, f"{many},1", settings=settings))
+
+
+def test_the_scenarios_of_one_path_share_a_limit(tmp_path, monkeypatch):
+    (alone,) = read_scenarios(save(tmp_path))
+    monkeypatch.setattr(reading, "MAX_TIMETABLES", alone.network.capacity.size)
+    assert "past the limit" in refusal(save(tmp_path, shipments2=TABLES["shipments"]))
+    assert len(read_scenarios(tmp_path / "shipments2.csv")) == 1
 
 
 def test_limits(tmp_path):

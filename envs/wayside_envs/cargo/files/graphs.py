@@ -1,15 +1,16 @@
 """A networkx graph as the tables of a network. Any object with a graph's methods will do."""
 
-import math
 from collections.abc import Iterable, Mapping
-from numbers import Real
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from wayside_envs.archives import fault
 from wayside_envs.cargo.files.columns import TABLES
 from wayside_envs.cargo.files.reading import read_scenarios, scenario_from
-from wayside_envs.cargo.files.tables import Row, Table, fault, read_header, read_row, write_table
+from wayside_envs.cargo.files.tables import Row, Table, read_header, read_row, write_table
 from wayside_envs.cargo.scenario import Scenario
+from wayside_envs.paths import user_path
 
 Record = Mapping[str, Any]
 
@@ -27,7 +28,7 @@ def save_graph(
     Nodes are terminals and edges are services, both ways unless the graph is directed. Their attributes, and the keys
     of the other records, are the tables' columns. A node may also have a `pos`.
     """
-    folder, ways = Path(folder), {} if graph.is_directed() else {"both_ways": True}
+    folder, ways = user_path(folder), {} if graph.is_directed() else {"both_ways": True}
     records: dict[str, list[tuple[str, Record]]] = {
         "terminals": [(f"node {node!r}", _terminal(node, data)) for node, data in graph.nodes(data=True)],
         "services": [
@@ -58,6 +59,8 @@ def _terminal(node: Any, data: Record) -> Record:
 
 
 def _row(kind: str, place: str, record: Record) -> Row:
+    if not isinstance(record, Mapping):
+        raise fault("graph", f'{place}: expected a dict by column, as from frame.to_dict("records")')
     columns = read_header(kind, Row("graph", place, {}), [str(key) for key in record])
     return read_row("graph", place, zip(columns, map(_text, columns, record.values()), strict=True))
 
@@ -65,5 +68,9 @@ def _row(kind: str, place: str, record: Record) -> Row:
 def _text(column: str | None, value: Any) -> str:
     if column in ("days", "departures", "modes") and isinstance(value, Iterable) and not isinstance(value, str):
         return "; ".join(map(str, value))
-    is_missing = value is None or (isinstance(value, Real) and math.isnan(value))
-    return "" if is_missing else str(value)
+    if isinstance(value, timedelta):
+        value /= timedelta(hours=1)
+    if isinstance(value, str):
+        return value
+    # In a column with gaps, pandas turns the node 2 into 2.0.
+    return "" if str(value) in ("None", "nan", "NaT", "<NA>") else str(value).removesuffix(".0")

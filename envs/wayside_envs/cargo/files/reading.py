@@ -6,12 +6,13 @@ from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
 
+from wayside_envs.archives import fault
 from wayside_envs.cargo.files.columns import REQUIRED_TABLES, folded
 from wayside_envs.cargo.files.services import read_services
 from wayside_envs.cargo.files.settings import read_settings
 from wayside_envs.cargo.files.sources import find_tables
-from wayside_envs.cargo.files.tables import Row, Table, fault, shown
-from wayside_envs.cargo.files.times import Calendar, DatedScenario
+from wayside_envs.cargo.files.tables import Row, Table, shown
+from wayside_envs.cargo.files.times import Calendar, DatedScenario, rounded_down
 from wayside_envs.cargo.files.values import Reader, in_cell, record
 from wayside_envs.cargo.records import (
     MAX_DEPARTURES,
@@ -30,13 +31,21 @@ from wayside_envs.cargo.scenario import Scenario
 from wayside_envs.errors import InputError
 
 KM_A_DEGREE = 111.2
+MAX_TIMETABLES = 5 * MAX_DEPARTURES
+"""Services times steps, over all the scenarios of one path."""
 
 Values = list[tuple[Row, dict[str, Any]]]
 
 
 def read_scenarios(path: Path) -> list[Scenario]:
     """From a folder or zip of tables, or from one of the tables. Each table of shipments is a scenario."""
-    return [scenario_from(name, tables) for name, tables in find_tables(path)]
+    scenarios, size = [], 0
+    for name, tables in find_tables(path):
+        scenarios.append(scenario_from(name, tables))
+        if (size := size + scenarios[-1].network.capacity.size) > MAX_TIMETABLES:
+            cause = f"takes services times steps past the limit of {MAX_TIMETABLES:,} for one path"
+            raise fault(tables["shipments"].file, f"{cause}; name fewer tables of shipments")
+    return scenarios
 
 
 def scenario_from(name: str, tables: dict[str, Table]) -> Scenario:
@@ -54,17 +63,18 @@ def scenario_from(name: str, tables: dict[str, Table]) -> Scenario:
     reader = reader._replace(terminals={folded(terminal.name): terminal.name for _, terminal in terminals})
     orders = _named_once(values("shipments"))
     calendar = _calendar(settings.start, orders)
-    services = tables["services"]
+    services, step = tables["services"], settings.terms.step_hours
     records: dict[str, list[tuple[Row, Any]]] = {
         "terminals": list(terminals),
-        "services": list(read_services(services, reader.for_table(services), calendar, settings.terms.step_hours)),
+        "services": list(read_services(services, reader.for_table(services), calendar, step)),
         "shipments": [(row, _shipment(row, order, calendar)) for row, order in orders],
-        "disruptions": list(_disruptions(values("disruptions"), calendar)),
+        "disruptions": list(_disruptions(values("disruptions"), calendar, step)),
     }
     if not records["services"]:
         raise fault(services.file, f"every departure is before the start, {calendar.start or 'hour 0'}")
     listed = {kind: [one for _, one in pairs] for kind, pairs in records.items()}
     hours = settings.terms.horizon_hours or _horizon(records["services"], records["shipments"], settings.terms)
+    _check_repeats(records["services"], min(hours, MAX_STEPS * step))
     try:
         scenario = build_scenario(name, terms=settings.terms.model_copy(update={"horizon_hours": hours}), **listed)
     except RecordError as error:
@@ -85,6 +95,13 @@ def _horizon(services: list[tuple[Row, Service]], shipments: list[tuple[Row, Shi
             "mend the row, or set horizon_hours or step_hours in settings.csv"
         )
     return hours
+
+
+def _check_repeats(services: list[tuple[Row, Service]], hours: float) -> None:
+    count = 0.0
+    for row, one in services:
+        if one.period and (count := count + len(one.departures) * (hours // one.period)) > MAX_DEPARTURES:
+            raise row.fault(f"period: the repeats take the departures past the limit of {MAX_DEPARTURES:,}")
 
 
 def _named_once(rows: Values) -> Values:
@@ -144,14 +161,15 @@ def _shipment(row: Row, values: dict[str, Any], calendar: Calendar) -> Shipment:
     return record(Shipment, row, values)
 
 
-def _disruptions(rows: Values, calendar: Calendar) -> Iterator[tuple[Row, Disruption]]:
+def _disruptions(rows: Values, calendar: Calendar, step: float) -> Iterator[tuple[Row, Disruption]]:
     for row, values in rows:
         start, end = _hours(row, values, calendar, "start", "end").values()
         if end <= start:
             raise row.fault(f"end: {shown(row.cells['end'])} is not after the start")
         if end > 0:
             del values["end"]
-            yield row, record(Disruption, row, values | {"start": max(start, 0), "hours": end - max(start, 0)})
+            start = rounded_down(max(start, 0), step)
+            yield row, record(Disruption, row, values | {"start": start, "hours": end - start})
 
 
 def _hours(row: Row, values: dict[str, Any], calendar: Calendar, first: str, last: str) -> dict[str, float]:

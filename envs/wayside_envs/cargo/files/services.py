@@ -6,7 +6,7 @@ from typing import Any
 
 from wayside_envs.cargo.files.columns import folded
 from wayside_envs.cargo.files.tables import Row, Table
-from wayside_envs.cargo.files.times import Calendar, Times
+from wayside_envs.cargo.files.times import Calendar, Times, rounded_down
 from wayside_envs.cargo.files.values import Reader, in_cell, record
 from wayside_envs.cargo.generators.modes import FACTORS
 from wayside_envs.cargo.records import Service
@@ -17,22 +17,25 @@ MAX_DEPARTURES = 200_000
 
 def read_services(table: Table, reader: Reader, calendar: Calendar, step: float) -> list[tuple[Row, Service]]:
     """Rows that differ only in their departures become one service."""
-    merged: dict[Service, dict[float | None, Row]] = {}
+    merged: dict[Service, dict[float | None, tuple[float | None, Row]]] = {}
     count, with_carbon = 0, next((row for row in table.rows if _tells_carbon(row)), None)
     for row, values in reader.values(table):
         if with_carbon and not _tells_carbon(row):
             raise row.fault(f"has neither carbon nor a distance, unlike {with_carbon.place}; write 0 if it emits none")
         for service, departure in _departures(row, values, reader, calendar, step):
-            first = merged.setdefault(service, {}).get(departure)
-            if first and (first is not row or departure is None):
+            # Departures a whole number of periods apart are the same, and would double its capacity.
+            phase = round(departure % service.period, 4) if departure and service.period else departure
+            listed = merged.setdefault(service, {})
+            if phase in listed and ((first := listed[phase][1]) is not row or departure is None):
                 raise row.fault(f"repeats a service of {first.place}; remove it, or add up the capacities in one row")
-            merged[service][departure] = row
+            listed.setdefault(phase, (departure, row))
             if (count := count + 1) > MAX_DEPARTURES:
                 raise row.fault(f"takes the table past the limit of {MAX_DEPARTURES:,} departures")
     services = []
-    for service, rows in merged.items():
+    for service, listed in merged.items():
+        rows = dict(listed.values())
         departures = [hour for hour in rows if hour is not None]
-        coming = tuple(sorted(_rounded_down(hour, step) for hour in departures if hour >= 0))
+        coming = tuple(sorted(rounded_down(hour, step) for hour in departures if hour >= 0))
         if None in rows and departures:
             raise rows[None].fault(f"has no departures, unlike the same service in {rows[departures[0]].place}")
         if coming or not departures:
@@ -76,12 +79,17 @@ def _departures(
         )
     both_ways = values.pop("both_ways", False)
     service = record(Service, row, values)
-    hours: list[float | None] = [*departures.hours] or [0.0 if period else None]
+    if period and round(period / step, 6) % 1:
+        raise row.fault(
+            f"repeats every {period:g} hours, which is no whole number of steps of {step:g}; "
+            "set step_hours in settings.csv"
+        )
+    hours: list[float | None] = [*sorted(departures.hours)] or [0.0 if period else None]
     for hour in hours:
         timed = service
         if hour is not None:
             hour = hour % period if period and hour < 0 else hour
-            span = math.ceil(round((hour + service.hours - _rounded_down(hour, step)) / step, 6)) * step
+            span = math.ceil(round((hour + service.hours - rounded_down(hour, step)) / step, 6)) * step
             timed = service.model_copy(update={"hours": span})
         yield timed, hour
         if both_ways:
@@ -97,7 +105,3 @@ def _duration(row: Row, departures: Times, arrival: Times) -> float:
     if min(spans) <= 0:
         raise row.fault("the arrival is not after the departure")
     return min(spans)
-
-
-def _rounded_down(hour: float, step: float) -> float:
-    return math.floor(round(hour / step, 6)) * step

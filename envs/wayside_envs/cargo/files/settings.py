@@ -48,5 +48,10 @@ def read_settings(table: Table) -> Settings:
             terms.setdefault("weights", {})[name.removesuffix("_weight")] = value
         else:
             terms[name.removesuffix("_penalty")] = value
-        record(Terms, row, terms)
+        record(Terms, row, terms, name)
+    if "weights" in terms and not any(terms["weights"].values()):
+        row = next(row for name, row in rows.items() if name.endswith("_weight"))
+        raise row.fault(
+            "all weights are 0, since those left out are too; set time_weight, cost_weight or carbon_weight"
+        )
     return Settings(notation, start, Terms.model_validate(terms))

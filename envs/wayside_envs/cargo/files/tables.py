@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from wayside_envs.archives import fault
 from wayside_envs.cargo.files.columns import NOTES, TABLES, column_names, keyword
 from wayside_envs.cargo.records import MAX_SHIPMENTS
 from wayside_envs.errors import InputError
@@ -38,10 +39,6 @@ class Table(NamedTuple):
     file: object
     rows: list[Row]
     separator: str = ","
-
-
-def fault(file: object, cause: str) -> InputError:
-    return InputError(f"{str(file) if str(file).isprintable() else repr(str(file))}: {cause}")
 
 
 def shown(text: str) -> str:

@@ -1,5 +1,6 @@
 """Dates and timetables as hours from the start of a scenario."""
 
+import math
 import re
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -57,6 +58,8 @@ class Calendar(NamedTuple):
             parts = re.split(r"[;| ]+|, +", text.strip(",;| "))
             if notation.decimal_mark != "," and any("," in part for part in parts):
                 raise InputError(f"{shown(text)} could be one number or several; put spaces between the hours")
+            if clock := next((part for part in parts if re.fullmatch(r"(1?\d|2[0-3])[.,][0-5]0", part)), None):
+                raise InputError(f"{shown(clock)} could be hours or a time of day; write a time of day like 06:30")
         return Times([self.hours(notation.moment(part)) for part in parts], None)
 
     def _recurring(self, text: str) -> Times:
@@ -73,6 +76,10 @@ class Calendar(NamedTuple):
         start = ((self.start or _MONDAY).replace(tzinfo=None) - _MONDAY) / timedelta(hours=1)
         period = WEEK if days else DAY
         return Times(sorted({round((hour - start) % period, 6) for hour in hours}), period)
+
+
+def rounded_down(hour: float, step: float) -> float:
+    return math.floor(round(hour / step, 6)) * step
 
 
 def _weekdays(token: str, text: str) -> list[int]:

@@ -96,12 +96,13 @@ def one_of(word: str, choices: Mapping[str, Value]) -> Value:
     return choices[word]
 
 
-def record(model: type[Model], row: Row, values: dict[str, Any]) -> Model:
+def record(model: type[Model], row: Row, values: dict[str, Any], name: str = "") -> Model:
+    """A fault is told by `name`, or else by the name of its field."""
     try:
         return model.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
-        column, value = "_".join(part for part in first["loc"] if isinstance(part, str)), first["input"]
+        column, value = name or first["loc"][0], first["input"]
         if first["type"] == "missing":
             raise row.fault(f"{column} is empty") from None
         if isinstance(value, float) and value < 0 and first["type"].startswith("greater"):
