@@ -72,6 +72,7 @@ def test_episodes_without_a_seed_differ():
         (Move(0, -1), "dest_node"),
         (Move(0.5, 4), "source_node"),
         ({"source_node": 0}, "dest_node"),
+        *((action, "a Move or a dict") for action in (5, None, (8, 11))),
         ({"source_node": 0, "dest_node": 4, "volume": 3}, "unknown key 'volume'"),
         *((Move(0, 4, volume), "shipment_volume") for volume in (0, 60.01, math.nan, "3", np.ones(2))),
     ],

@@ -65,6 +65,8 @@ class LogiFlowEnv(gymnasium.Env):
 
 
 def _as_move(action: Move | Mapping[str, Any]) -> Move:
+    if not isinstance(action, Mapping | Move):
+        raise InputError(f"an action is a Move or a dict of {', '.join(Move._fields)}, not {action!r:.40}")
     if isinstance(action, Mapping) and (unknown := action.keys() - {*Move._fields, "reasoning"}):
         raise InputError(f"the action has the unknown key {unknown.pop()!r:.40}; known: {', '.join(Move._fields)}")
     values = [action.get(name) for name in Move._fields] if isinstance(action, Mapping) else action
