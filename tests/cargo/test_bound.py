@@ -125,6 +125,14 @@ def test_whole_shipments_come_close_to_it_on_the_corridor():
     assert metrics["overflow"] == 0
 
 
+def test_the_plan_in_hindsight_is_no_worse_than_greedy():
+    """With seed 3, the itineraries that prices give leave freight behind."""
+    for seed in range(10):
+        scenario = random_scenario(seed, feedback=False)
+        objective = check_plan(scenario, best_in_hindsight(scenario).plan)["objective"]
+        assert objective <= (1 + bound.PLAN_GAP) * play(scenario, "greedy")[1]["objective"]
+
+
 def test_it_is_found_once_for_each_scenario_and_weights(monkeypatch):
     first, found = lower_bound(built_in("supply-easy")), []
     assert best_bound(Model(built_in("supply-easy"))).value == first

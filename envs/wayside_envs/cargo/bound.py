@@ -27,6 +27,8 @@ PLAN_SPREADS = (0.05, 0.1, 0.2, 0.5) * 5
 """Whole shipments need more itineraries than shares do. Prices that are shaken by so much give them."""
 PLAN_SURCHARGE = 1000
 """At so many times the prices, each shipment finds a way round all that is scarce."""
+REPAIR_GAP, REPAIR_ROUNDS, REPAIRS = 0.01, 5, 10
+"""While a plan is further than this above the bound, so many of its shipments a round look for the room that is left."""
 
 
 class Bound(NamedTuple):
@@ -82,14 +84,33 @@ def best_bound(model: Model) -> Bound:
 
 def best_in_hindsight(scenario: Scenario) -> Hindsight:
     """The best plan that HiGHS finds among the itineraries of the bound, with no shipment split."""
-    from scipy.optimize import milp
-
-    model = Model(scenario)
-    prices, rng = best_bound(model).prices, np.random.default_rng(0)
+    model, rng = Model(scenario), np.random.default_rng(0)
+    least, prices = best_bound(model)
     for spread in PLAN_SPREADS:
         model.bound(model.allowed(prices * rng.lognormal(0, spread, len(prices))))
     model.bound(model.allowed(prices * PLAN_SURCHARGE))
-    limits, count = np.flatnonzero(prices), len(model.costs)
+    objective, chosen, limits = _choose(model, np.flatnonzero(prices))
+    for _ in range(REPAIR_ROUNDS):
+        if objective <= (1 + REPAIR_GAP) * least:
+            break
+        _seek_room(model, chosen)
+        if (repaired := _choose(model, limits))[0] >= (1 - TOLERANCE) * objective:
+            break
+        objective, chosen, limits = repaired
+    itinerary, service, departure = model.legs[np.isin(model.legs[:, 0], chosen)].T
+    legs = np.empty(len(service), LEG)
+    legs["shipment"], legs["service"], legs["departure"] = model.owners[itinerary], service, departure
+    legs["arrival"], legs["wait"] = departure + scenario.network.services["duration"][service], HELD
+    legs = legs[np.argsort(legs["shipment"], kind="stable")]
+    plan = Plan(legs, model.sizes, scenario.certain_disruptions(), np.zeros(scenario.network.steps))
+    return Hindsight(plan, objective)
+
+
+def _choose(model: Model, limits: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """The objective, an itinerary for each shipment, and `limits` with those that had to join them."""
+    from scipy.optimize import milp
+
+    count = len(model.costs)
     while True:
         costs, usage, choice = _program(model, limits)
         result = milp(
@@ -100,15 +121,20 @@ def best_in_hindsight(scenario: Scenario) -> Hindsight:
         )
         chosen = np.flatnonzero(result.x[:count] > 0.5)
         if not len(broken := np.setdiff1d(_broken(model, chosen), limits)):
-            break
+            return float(result.fun), chosen, limits
         limits = np.union1d(limits, broken)
-    itinerary, service, departure = model.legs[np.isin(model.legs[:, 0], chosen)].T
-    legs = np.empty(len(service), LEG)
-    legs["shipment"], legs["service"], legs["departure"] = model.owners[itinerary], service, departure
-    legs["arrival"], legs["wait"] = departure + scenario.network.services["duration"][service], HELD
-    legs = legs[np.argsort(legs["shipment"], kind="stable")]
-    plan = Plan(legs, model.sizes, scenario.certain_disruptions(), np.zeros(scenario.network.steps))
-    return Hindsight(plan, float(result.fun))
+
+
+def _seek_room(model: Model, chosen: np.ndarray) -> None:
+    """Add the best itineraries that fit beside the others', for the shipments that lose most by having company.
+
+    Prices miss these where a limit has room for a share of a shipment but not for all of it.
+    """
+    owners, prohibitive = model.owners[chosen], model.costs.max()
+    losses = model.sizes[owners] * (model.costs[chosen] - model.cheapest(np.zeros(len(model.limits)))[0][owners])
+    for place in np.argsort(-losses, kind="stable")[:REPAIRS]:
+        is_full = model.loads(np.delete(chosen, place)) + model.sizes[owners[place]] > model.limits
+        model.bound(model.allowed(prohibitive * is_full))
 
 
 def _ascend(model: Model, best: Bound) -> Bound:
