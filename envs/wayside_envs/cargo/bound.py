@@ -28,7 +28,7 @@ PLAN_SPREADS = (0.05, 0.1, 0.2, 0.5) * 5
 PLAN_SURCHARGE = 1000
 """At so many times the prices, each shipment finds a way round all that is scarce."""
 REPAIR_GAP, REPAIR_ROUNDS, REPAIRS = 0.01, 5, 10
-"""While a plan is further than this above the bound, so many of its shipments a round look for the room that is left."""
+"""While a plan is further than this above the bound, so many shipments a round look for the room that is left."""
 
 
 class Bound(NamedTuple):
