@@ -3,14 +3,12 @@
 import os
 import re
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path, PurePath, PurePosixPath
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from wayside_envs.archives import is_junk, open_member, reading, zip_members
 from wayside_envs.errors import InputError
-from wayside_envs.rail.files.values import inside
 
 MIB = 2**20
 MAX_BYTES = {".pkl": 512 * MIB, ".json": 32 * MIB}
@@ -29,7 +27,7 @@ class Source(NamedTuple):
 
 
 def file_source(path: Path) -> Source:
-    with _reading(path):
+    with reading(path):
         size = path.stat().st_size
         if not path.is_file():
             raise InputError("not a file")
@@ -39,43 +37,37 @@ def file_source(path: Path) -> Source:
 
 def collected_sources(path: Path) -> Iterator[Source] | None:
     """None if the path is neither a folder nor a zip."""
-    with _reading(path):
+    with reading(path):
         if path.is_dir():
             return _folder_sources(path)
     return _zip_sources(path) if path.suffix.lower() == ".zip" else None
 
 
 def _folder_sources(folder: Path) -> Iterator[Source]:
-    with _reading(folder):
+    with reading(folder):
         found = _in_order(_walk(folder))
     for name in found:
         yield file_source(folder / name)
 
 
 def _zip_sources(path: Path) -> Iterator[Source]:
-    with _reading(path):
+    with reading(path):
         if path.exists() and not path.is_file():
             raise InputError("not a file")
         archive = zipfile.ZipFile(path)
     with archive:
-        with _reading(path):
+        with reading(path):
             members = _members(archive, path.stat().st_size)
         for name, member in members:
-            with _reading(path / name):
+            with reading(path / name):
                 _check_file(name, member.file_size)
-                if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    raise InputError("encrypted, or packed by a method other than deflate; unzip it first")
-                with archive.open(member) as stream:
+                with open_member(archive, member) as stream:
                     data = stream.read(member.file_size)
             yield Source(path / name, data)
 
 
 def _members(archive: zipfile.ZipFile, packed: int) -> list[tuple[PurePath, zipfile.ZipInfo]]:
-    members: dict[PurePath, zipfile.ZipInfo] = {}
-    for member in archive.infolist():
-        name = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
-        if not member.filename.endswith("/") and _is_wanted(name) and members.setdefault(name, member) is not member:
-            raise InputError(f"the zip holds {str(name)!r} twice")
+    members = zip_members(archive, _is_wanted)
     unpacked = sum(member.file_size for member in members.values())
     if unpacked > (limit := min(MAX_UNPACKED_BYTES, max(SMALL_ZIP_BYTES, MAX_ZIP_RATIO * packed))):
         raise InputError(f"unpacks to {unpacked} bytes, and the limit for a zip of its size is {limit}; unzip it first")
@@ -92,17 +84,13 @@ def _walk(folder: Path) -> Iterator[PurePath]:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not _is_junk(name))
+        folders[:] = sorted(name for name in folders if not is_junk(PurePath(name)))
         yield from filter(_is_wanted, (Path(parent, name).relative_to(folder) for name in files))
-
-
-def _is_junk(name: str) -> bool:
-    return (name.startswith(".") and name != "..") or name == "__MACOSX"
 
 
 def _is_wanted(name: PurePath) -> bool:
     """An .mpk is a scenario too: it is refused later, not passed over."""
-    return name.suffix.lower() in (*MAX_BYTES, ".mpk") and not any(map(_is_junk, name.parts))
+    return name.suffix.lower() in (*MAX_BYTES, ".mpk") and not is_junk(name)
 
 
 def _in_order(names: Iterable[PurePath]) -> list[PurePath]:
@@ -130,16 +118,3 @@ def _check_file(path: PurePath, size: int) -> None:
         raise InputError("the file is empty")
     if size > MAX_BYTES[suffix]:
         raise InputError(f"the file has {size} bytes; the limit for {suffix} is {MAX_BYTES[suffix] // MIB} MiB")
-
-
-@contextmanager
-def _reading(path: PurePath) -> Iterator[None]:
-    with inside(path):
-        try:
-            yield
-        except InputError:
-            raise
-        except OSError as error:
-            raise InputError(error.strerror or "cannot be read") from None
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError):
-            raise InputError("not a zip, or a damaged one") from None
