@@ -39,13 +39,15 @@ def pack(config: str, overrides: list[str], archive: Path) -> list[str]:
         verb, experiments = "train", [load_experiment(config, overrides)]
 
     readers = {named: experiment for experiment in experiments for named in _named_paths(experiment)}
-    outside = [named for named in readers if user_path(named).is_absolute() or ".." in named.parts]
-    moved = {named: OWN_FOLDER / str(index) / _absolute(named).name for index, named in enumerate(outside)}
-    files = {
-        moved.get(named, named) / file: user_path(named) / file
-        for named, experiment in readers.items()
-        for file in _files_read(user_path(named), experiment)
-    }
+    files: dict[Path, Path] = {}
+    moved: dict[Path, Path] = {}
+    for index, (named, experiment) in enumerate(readers.items()):
+        read, home, root, folder = _files_read(named, experiment), _absolute(named), Path.cwd(), Path()
+        is_outside = user_path(named).is_absolute() or ".." in named.parts
+        if is_outside or not all(file.is_relative_to(root) for file in read):
+            root, folder = Path(os.path.commonpath([home, *read])).parent, OWN_FOLDER / str(index)
+            moved[named] = folder / home.relative_to(root)
+        files |= {folder / file.relative_to(root): opened for file, opened in read.items()}
     texts = {member: _as_yaml(_redirected(document.data, moved)) for member, document in configs.items()}
     _write_zip(archive, texts, files)
     return ["wayside", verb, own.as_posix(), *(_redirected_override(override, moved) for override in overrides)]
@@ -67,16 +69,20 @@ def _write_zip(archive: Path, texts: dict[Path, str], files: dict[Path, Path]) -
 def _named_paths(experiment: Experiment) -> Iterator[Path]:
     """Scenarios, the policy to start from, and each setting of the generator or the options whose type is `Path`."""
     config, domain = experiment.config, experiment.domain
-    stages = config.curriculum.stages
-    entries = [stages] if isinstance(stages, str) else [entry for stage in stages for entry in stage.scenarios]
     yield from _paths_within(experiment.options)
     if config.start_from and config.start_from not in [f"{domain.name}/{name}" for name in domain.pretrained]:
         yield Path(config.start_from)
-    for entry in [*entries, *config.validation.scenarios]:
+    for entry in _scenarios(experiment):
         if isinstance(entry, dict):
             yield from _paths_within(domain.generator.model_validate(scenario_settings(config, entry)))
         elif entry not in [f"{domain.name}/{name}" for name in domain.scenarios]:
             yield Path(entry)
+
+
+def _scenarios(experiment: Experiment) -> list[Any]:
+    stages = experiment.config.curriculum.stages
+    entries = [stages] if isinstance(stages, str) else [entry for stage in stages for entry in stage.scenarios]
+    return [*entries, *experiment.config.validation.scenarios]
 
 
 def _paths_within(value: Any) -> Iterator[Path]:
@@ -89,26 +95,35 @@ def _paths_within(value: Any) -> Iterator[Path]:
             yield from _paths_within(item)
 
 
-def _files_read(path: Path, experiment: Experiment) -> list[Path]:
-    """Relative to `path`. Only the domain knows which of a folder's files are scenarios, so we watch it open them."""
+def _files_read(named: Path, experiment: Experiment) -> dict[Path, Path]:
+    """By absolute path: the path that opens it, which differs where `..` follows a link."""
+    path = user_path(named).absolute()
     if path.is_dir() and (export := find_export(path)):
-        return [export.relative_to(path) / name for name in (DESCRIPTION_FILE, WEIGHTS_FILE)]
-    if not path.is_dir():
-        return [Path()] if path.exists() else []
+        files = [export / name for name in (DESCRIPTION_FILE, WEIGHTS_FILE)]
+    elif path.is_dir():
+        files = _opened_by_domain(path, path, experiment)
+    elif named in [Path(entry) for entry in _scenarios(experiment) if isinstance(entry, str)]:
+        files = [path, *_opened_by_domain(path, path.parent, experiment)]
+    else:
+        files = [path]
+    return {_absolute(file): file for file in sorted(files) if file.is_file()}
+
+
+def _opened_by_domain(path: Path, folder: Path, experiment: Experiment) -> list[Path]:
+    """Only the domain knows which files make up a scenario, so we watch it open them by way of the folder."""
     opened: list[Path] = []
     watching = True
 
     def note(event: str, arguments: tuple[Any, ...]) -> None:
         if watching and event == "open" and not isinstance(arguments[0], int):
-            opened.append(_absolute(Path(os.fsdecode(arguments[0]))))
+            opened.append(Path(os.fsdecode(arguments[0])))
 
     sys.addaudithook(note)
     try:
         experiment.domain.sources(path, experiment.options)
     finally:
         watching = False
-    folder = _absolute(path)
-    return sorted({file.relative_to(folder) for file in opened if file.is_relative_to(folder) and file.is_file()})
+    return [file for file in opened if file.is_relative_to(folder) or file.is_relative_to(_absolute(folder))]
 
 
 def _absolute(path: Path) -> Path:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import yaml
 
+import sumo_street
 from wayside import bundle
 from wayside.cli import main
 from wayside.config import load_experiment
@@ -101,6 +102,33 @@ def test_rail_maps_and_scenarios_reach_the_job_and_then_the_runners(project, tmp
     shutil.rmtree(".wayside")
     saved, generated = pickle.loads(sent_to_runners).stages[0]
     assert (saved.name, saved.draw(1).agent_count, generated.draw(1).agent_count) == ("Line", 2, 3)
+
+
+@pytest.mark.parametrize("scenarios", ["town/street.sumocfg", "town"])
+def test_a_sumo_config_takes_the_files_that_it_names(project, tmp_path, scenarios):
+    contents = {
+        "../../maps/the.net.xml": sumo_street.network(),
+        "more/all.xml": '<additional><include href="types.xml"/></additional>',
+        "more/types.xml": '<additional><vType id="van"/></additional>',
+    }
+    (project / "town").mkdir()
+    sumo_street.write(project / "town", contents, net_file="../../maps/the.net.xml", additional_files="more/all.xml")
+    config = {"domain": "signals", "stop": {"minutes": 1}, "curriculum": {"stages": scenarios}}
+    Path("town.yaml").write_text(yaml.safe_dump(config))
+    (_, _, config), contents = unpack_elsewhere("town.yaml", [], tmp_path)
+
+    assert len(contents) == 5
+    assert len(load_experiment(config).stages[0][0].draw(0).vehicles) == 90
+
+
+def test_one_cargo_table_takes_the_others_beside_it(project, tmp_path):
+    shutil.copytree(Path(__file__).parents[2] / "examples" / "cargo" / "rhine", "../rhine")
+    Path("../rhine/prices.csv").write_text("private")
+    Path("freight.yaml").write_text("{domain: cargo, stop: {minutes: 1}, curriculum: {stages: ~/rhine/shipments.csv}}")
+    (_, _, config), contents = unpack_elsewhere("freight.yaml", [], tmp_path)
+
+    assert len(contents) == 3
+    assert load_experiment(config).stage_names == ["rhine"]
 
 
 def test_an_upload_past_the_limit_names_the_file(project, tmp_path, monkeypatch):
