@@ -1,6 +1,8 @@
 """SUMO behind the contract, against plain SUMO runs and against our simulator."""
 
+import itertools
 import json
+import re
 import subprocess
 import sys
 import time
@@ -13,7 +15,7 @@ import psutil
 import pytest
 
 from shared_data import RESCO, needs_resco
-from sumo_street import write
+from sumo_street import DEMAND, network, program, write
 from wayside.cli import main
 from wayside.evaluate import evaluate
 from wayside_envs.contract import CHOOSING
@@ -71,6 +73,33 @@ def test_blocking_the_entry_does_not_pay(tmp_path):
     assert present - 14 < result["delay"] < present
 
 
+def test_a_change_of_phase_shows_three_seconds_of_yellow(tmp_path):
+    """Changing every other step gives just the delay of a program with such yellows, to the second."""
+    plan = [(3, "yGr"), (17, "rgG"), (3, "rgy"), (17, "GGr")]
+    plans = "".join(program(signal, plan, "same", offset=100) for signal in "AB")
+    (source,) = SIGNALS.sources(write(tmp_path, {"a.xml": f"<additional>{plans}</additional>"}, a="a.xml"), Options())
+    phases = itertools.cycle([0, 0, 1, 1])
+    (result,) = evaluate(SIGNALS, Options(), lambda *_: lambda rows: np.full(2, next(phases)), [source], [0])
+    assert result["delay"] == play(source, "fixed-time")["delay"]
+
+
+def test_a_bus_lane_with_a_phase_of_its_own_gets_its_green(tmp_path):
+    """The pavement becomes a bus lane, which crosses A by a fourth link."""
+    net = network().replace(' allow="pedestrian"', ' allow="bus"').replace('disallow="pedestrian"', 'disallow="bus"')
+    link = '<connection from="in" to="middle" fromLane="0" toLane="0" dir="s" tl="A" linkIndex="3" state="o"/>'
+    net = re.sub(r'<request .*?/>|<junction id=":.*?/>|<connection from=":.*?/>| via=".*?"', "", net)
+    net = net.replace('type="traffic_light"', 'type="traffic_light_unregulated"').replace("</net>", f"{link}</net>")
+    plan = [(20, "rrGr"), (3, "rryr"), (12, "GGrr"), (3, "yyrr"), (8, "rrrG"), (3, "rrry")]
+    bus = '<vType id="bus" vClass="bus"/><trip id="bus" type="bus" depart="100" from="in" to="middle"/>'
+    files = {
+        "street.net.xml": net.replace(program("A"), program("A", plan)),
+        "street.rou.xml": DEMAND.replace("<routes>", f"<routes>{bus}").replace('end="400"', 'end="150"'),
+    }
+    (source,) = SIGNALS.sources(write(tmp_path, files, no_internal_links="true"), Options())
+    assert source.draw(0).wiring.states[0] == ("rrGr", "GGrr", "rrrG")
+    assert play(source, "max-pressure")["arrived"] == 1
+
+
 def test_both_engines_give_like_rows_and_delays(street):
     def run(engine):
         scenarios = iter([street.draw(0), street.draw(1)])
@@ -123,9 +152,9 @@ input()"""
 
 
 def test_bench_times_both_engines(street):
-    (line,) = SIGNALS.bench(street, 0.01)
-    assert line.peer_name.startswith("libsumo")
-    assert np.isfinite([line.ours, line.peer]).all()
+    plain, observed = SIGNALS.bench(street, 0.01)
+    assert plain.peer_name.startswith("libsumo")
+    assert np.isfinite([plain.ours, observed.ours, plain.peer]).all()
 
 
 @needs_resco

@@ -27,18 +27,10 @@ Turn = tuple[str, str, str]
 
 def read_network(path: str, turns: set[Turn]) -> tuple[Network, Wiring]:
     net = sumolib.net.readNet(path, withInternal=True, withPedestrianConnections=True)
-    lanes = _driven_lanes(net, turns)
-    numbers = {lane: number for number, lane in enumerate(lanes)}
-    links = [link for lane in lanes for link in lane.getOutgoing() if link.getToLane() in numbers]
-    by_signal = defaultdict(list)
-    for link in links:
-        if link.getTLSID() and link.getTLLinkIndex() >= 0:
-            by_signal[link.getTLSID()].append(link)
-    plans = {
-        name: plan
-        for name, own in sorted(by_signal.items())
-        if (plan := read_plan(name, [link.getTLLinkIndex() for link in own]))
-    }
+    plans_for_cars = _plans(_by_signal(_links(_driven_lanes(net, turns, {}))))
+    lanes = _driven_lanes(net, turns, plans_for_cars)
+    numbers, links = {lane: number for number, lane in enumerate(lanes)}, _links(lanes)
+    plans = _plans(by_signal := _by_signal(links))
     if not plans:
         raise InputError("the network has no traffic light with two or more green phases")
 
@@ -61,13 +53,42 @@ def read_network(path: str, turns: set[Turn]) -> tuple[Network, Wiring]:
     return network, Wiring(tuple(edge.getID() for edge in roads), states, _link_movements(net, links, plans))
 
 
-def _driven_lanes(net: Any, turns: set[Turn]) -> list[Any]:
-    """Those for cars. A lane for buses or bikes is left out, unless a route has no other way."""
+def _links(lanes: list[Any]) -> list[Any]:
+    kept = set(lanes)
+    return [link for lane in lanes for link in lane.getOutgoing() if link.getToLane() in kept]
+
+
+def _by_signal(links: list[Any]) -> dict[str, list[Any]]:
+    by_signal = defaultdict(list)
+    for link in links:
+        if link.getTLSID() and link.getTLLinkIndex() >= 0:
+            by_signal[link.getTLSID()].append(link)
+    return by_signal
+
+
+def _plans(by_signal: dict[str, list[Any]]) -> dict[str, Plan]:
+    return {
+        name: plan
+        for name, own in sorted(by_signal.items())
+        if (plan := read_plan(name, [link.getTLLinkIndex() for link in own]))
+    }
+
+
+def _is_never_green(link: Any, plans: dict[str, Plan]) -> bool:
+    plan, index = plans.get(link.getTLSID()), link.getTLLinkIndex()
+    return plan is not None and index >= 0 and not any(state[index] in GREENS for state in plan.states)
+
+
+def _driven_lanes(net: Any, turns: set[Turn], plans: dict[str, Plan]) -> list[Any]:
+    """Those for cars, and one for buses or bikes where a route has no other way, or no green in these plans."""
     edges = net.getEdges(withInternal=False)
     kept = {lane for edge in edges for lane in edge.getLanes() if lane.allows("passenger")}
     for source, target, kind in sorted(turns):
         edge = net.getEdge(source)
-        ways = [(link.getFromLane(), link.getToLane()) for link in edge.getConnections(net.getEdge(target))]
+        links = edge.getConnections(net.getEdge(target))
+        own = [link for link in links if link.getFromLane().allows(kind) and link.getToLane().allows(kind)]
+        is_starved = own and all(_is_never_green(link, plans) for link in own)
+        ways = [(link.getFromLane(), link.getToLane()) for link in (own if is_starved else links)]
         ways = ways if source != target else [(lane,) for lane in edge.getLanes()]
         if not ways:
             raise InputError(f"a route goes from the edge '{source}' to '{target}', and no lane joins them")
