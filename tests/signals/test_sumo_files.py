@@ -138,6 +138,16 @@ def trips(*attributes):
     return {"street.rou.xml": f"<routes>{''.join(f'<trip {one}/>' for one in attributes)}</routes>"}
 
 
+def turning(amount):
+    return {"street.rou.xml": DEMAND.replace('number="10"', amount)}
+
+
+def test_trips_that_never_enter_have_whole_routes(tmp_path):
+    jam = trips(*(f'id="{n}" depart="100" from="in" to="out" departLane="1" departSpeed="0"' for n in range(200)))
+    assert routes_of(read_sources(write(tmp_path, jam, end=160))[0].draw(0)) == ["in middle out"] * 200
+
+
+INCLUDE_BOMB = {f"{n}.xml": "<a>" + f'<include href="{n + 1}.xml"/>' * 20 * (n < 7) + "</a>" for n in range(8)}
 LATE, EARLY = 'id="late" depart="200" from="in" to="out"', 'id="early" depart="150" from="in" to="out"'
 NO_CHOICE = "".join(program(signal, [(9, "GGG")], "on") for signal in "AB")
 
@@ -149,10 +159,17 @@ NO_CHOICE = "".join(program(signal, [(9, "GGG")], "on") for signal in "AB")
         ({}, {"route_files": "gone.xml"}, r"street.sumocfg: route-files: there is no file .*gone.xml"),
         ({}, {"net_file": "street.rou.xml"}, r"street.rou.xml: is the wrong kind of file for net-file"),
         ({}, {"load_state": "state.xml"}, r"street.sumocfg: load-state: .*not supported"),
-        ({"street.rou.xml": DEMAND[:150]}, {}, r"street.rou.xml, line 4: not XML, or cut short"),
+        ({"street.rou.xml": DEMAND[:150]}, {}, r"street.rou.xml, line 4: not XML, cut short"),
         ({"street.net.xml": ""}, {}, r"street.net.xml: the file is empty"),
         ({"r.gz": gzip.compress(DEMAND.encode())[:99]}, {"route_files": "r.gz"}, r"r.gz: not gzip, or cut short"),
         ({"a.xml": '<a><include href="a.xml"/></a>'}, {"a": "a.xml"}, r"a.xml: <include>: files include each other"),
+        (INCLUDE_BOMB, {"a": "0.xml"}, r"\d.xml: takes the config past 1,000 files"),
+        ({"r.gz": gzip.compress(b"<a/>" * 2**16) * 160}, {"route_files": "r.gz"}, r"r.gz: .* past 10,000,000 tags"),
+        ({"street.rou.xml": "<a>" * 5000 + "</a>" * 5000}, {}, r"street.rou.xml: its elements are nested"),
+        ({}, {"additional_file": "plans.xml"}, r"street.sumocfg: <additional-file>: SUMO has no such option"),
+        ({}, {"scale": "1e6"}, r"street.sumocfg: scale: is 1,000,000, and the limit is 100"),
+        (turning('number="1000000000"'), {}, r"street.rou.xml: flow 'turning': number: .* limit is 1,000,000"),
+        (turning('period="0.001"'), {}, r"street.rou.xml: 'turning': more than 20,000 vehicles wait"),
         ({}, {"begin": "soon"}, r"street.sumocfg: .*soon"),
         ({}, {"end": 10**7}, r"street.sumocfg: .*more than 48 hours"),
         ({}, {"begin": 500, "end": 600}, r"street.sumocfg: no vehicle departs"),

@@ -35,6 +35,8 @@ def read_trip(name: str, begin: float) -> Trip:
     vehicle_class = vehicle.getVehicleClass(name)
     getters = vehicle.getLength, vehicle.getMinGap, vehicle.getTau, vehicle.getAccel, vehicle.getMaxSpeed
     has_entered = vehicle.getRouteIndex(name) >= 0
+    if not (has_entered or vehicle.isRouteValid(name)):
+        vehicle.rerouteTraveltime(name)  # SUMO may not route a trip until its lane has room.
     entry = vehicle.getDeparture(name) if has_entered else libsumo.simulation.getTime()
     return Trip(
         name=name,

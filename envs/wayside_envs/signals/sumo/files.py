@@ -13,9 +13,11 @@ from xml.parsers import expat
 from wayside_envs.errors import InputError
 
 SUFFIX = ".sumocfg"
-MAX_MIB = 256
-"""Of one unpacked file."""
+MAX_MIB, MAX_TAGS, MAX_FILES = 256, 10_000_000, 1000
+"""Of a config and all that it names, unpacked. A file counts each time that it is included."""
 MAX_INCLUDE_DEPTH = 8
+MAX_VEHICLES, MAX_SCALE = 1_000_000, 100
+FLOW_RATES = {"period", "vehsPerHour", "perHour", "probability"}
 
 INPUT_OPTIONS = {
     "net-file": ("n", "net"),
@@ -53,6 +55,22 @@ class Inputs:
     files: tuple[InputFile, ...]
 
 
+@dataclass
+class _Tally:
+    """What has been read for one config."""
+
+    size: int = 0
+    tags: int = 0
+    files: int = 0
+
+    def add(self, path: Path, data: bytes) -> None:
+        self.size, self.tags, self.files = self.size + len(data), self.tags + data.count(b"<"), self.files + 1
+        counts = (self.size / 2**20, MAX_MIB, "MiB"), (self.tags, MAX_TAGS, "tags"), (self.files, MAX_FILES, "files")
+        for count, limit, unit in counts:
+            if count > limit:
+                raise InputError(f"{path}: takes the config past {limit:,} {unit} of XML, which is the limit")
+
+
 def find_configs(path: Path) -> list[Path]:
     """The config itself, or those in a folder and below it, in name order."""
     if not path.is_dir():
@@ -67,17 +85,18 @@ def find_configs(path: Path) -> list[Path]:
 
 
 def read_inputs(path: Path) -> Inputs:
-    root = _parse(path)
+    root = _parse(path, tally := _Tally())
     if not root.tag.lower().endswith("configuration"):
         raise InputError(f"{path}: is not a SUMO config, since it starts with <{root.tag}>")
     values = ((option.tag, option.get("value", option.get("v", option.text or "")).strip()) for option in root.iter())
     options = {name: value for name, value in values if value}
     if "load-state" in options:
         raise InputError(f"{path}: load-state: a saved state is not supported; an episode starts with empty roads")
+    _refuse_above(MAX_SCALE, options.get("scale", ""), f"{path}: scale")
     files = []
     for option, synonyms in INPUT_OPTIONS.items():
         names = ",".join(options.pop(name, "") for name in (option, *synonyms)).split(",")
-        files += [_read_input(_locate(path, option, name), option) for name in names if name.strip()]
+        files += [_read_input(_locate(path, option, name), option, tally) for name in names if name.strip()]
     if not any(file.option == "net-file" for file in files):
         raise InputError(f"{path}: names no net-file")
     return Inputs(path, options, tuple(files))
@@ -91,22 +110,37 @@ def _locate(origin: Path, place: str, name: str) -> Path:
     return path
 
 
-def _read_input(path: Path, option: str) -> InputFile:
-    root = _parse(path)
+def _read_input(path: Path, option: str, tally: _Tally) -> InputFile:
+    root = _parse(path, tally)
     if (root.tag == "net") != (option == "net-file") or root.tag.lower().endswith("configuration"):
         raise InputError(f"{path}: is the wrong kind of file for {option}, since it starts with <{root.tag}>")
-    _inline_includes(root, path, 0)
+    _inline_includes(root, path, 0, tally)
     for element in root.iter():
         _discard_outputs(element)
-    return InputFile(option, path, zlib.compress(ElementTree.tostring(root, "utf-8"), 1))
+        if element.tag == "flow" and FLOW_RATES.isdisjoint(element.attrib):
+            _refuse_above(MAX_VEHICLES, element.get("number", ""), f"{path}: flow {element.get('id')!r}: number")
+    try:
+        return InputFile(option, path, zlib.compress(ElementTree.tostring(root, "utf-8"), 1))
+    except RecursionError:
+        raise InputError(f"{path}: its elements are nested hundreds deep, as in no SUMO file") from None
 
 
-def _inline_includes(root: Element, path: Path, depth: int) -> None:
+def _refuse_above(limit: int, text: str, place: str) -> None:
+    """SUMO would make all these vehicles in one step. It reports what is not a number."""
+    try:
+        value = float(text)
+    except ValueError:
+        return
+    if value > limit:
+        raise InputError(f"{place}: is {value:,.0f}, and the limit is {limit:,}")
+
+
+def _inline_includes(root: Element, path: Path, depth: int, tally: _Tally) -> None:
     def contents(place: str, name: str) -> list[Element]:
         if depth == MAX_INCLUDE_DEPTH:
             raise InputError(f"{path}: {place}: files include each other more than {MAX_INCLUDE_DEPTH} deep")
-        included = _parse(file := _locate(path, place, name))
-        _inline_includes(included, file, depth + 1)
+        included = _parse(file := _locate(path, place, name), tally)
+        _inline_includes(included, file, depth + 1, tally)
         return [included] if included.tag == "interval" else list(included)
 
     for parent in [element for element in root.iter() if len(element) or element.tag in INPUT_TAGS]:
@@ -126,7 +160,7 @@ def _discard_outputs(element: Element) -> None:
         element.set("value", DISCARD)
 
 
-def _parse(path: Path) -> Element:
+def _parse(path: Path, tally: _Tally) -> Element:
     try:
         if not path.is_file():
             raise InputError(f"{path}: not a file")
@@ -134,14 +168,13 @@ def _parse(path: Path) -> Element:
             data = stream.read(MAX_MIB * 2**20 + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or 'not gzip, or cut short'}") from None
-    if len(data) > MAX_MIB * 2**20:
-        raise InputError(f"{path}: holds more than {MAX_MIB} MiB of XML, which is the limit")
+    tally.add(path, data)
     if not data.strip():
         raise InputError(f"{path}: the file is empty")
     try:
         return ElementTree.fromstring(data)
     except ElementTree.ParseError as error:
         cause = expat.ErrorString(error.code)
-        raise InputError(f"{path}, line {error.position[0]}: not XML, or cut short: {cause}") from None
+        raise InputError(f"{path}, line {error.position[0]}: not XML, cut short or wrongly encoded: {cause}") from None
     except (ValueError, LookupError) as error:
         raise InputError(f"{path}, line 1: {error}; save it as UTF-8") from None

@@ -4,6 +4,8 @@ from xml.etree import ElementTree
 
 import libsumo
 
+from wayside_envs.errors import InputError
+
 TRIPS = "trips.xml"
 
 PROTOCOL = {
@@ -30,19 +32,20 @@ TRAFFIC_SECTIONS = {"input", "time", "processing", "routing", "driver_state_devi
 
 
 def command_line(options: dict[str, str], files: dict[str, list[str]], seed: int) -> list[str]:
-    names = _traffic_options()
-    chosen = {names[name]: value for name, value in options.items() if name in names}
+    names = _option_names()
+    if unknown := [name for name in options if name not in names]:
+        raise InputError(f"<{unknown[0]}>: SUMO has no such option")
+    chosen = {main: value for name, value in options.items() if (main := names[name])}
     chosen |= {option: ",".join(copies) for option, copies in files.items()} | PROTOCOL | {"seed": str(seed % 2**31)}
     return ["sumo", *(f"--{name}={value}" for name, value in chosen.items())]
 
 
-def _traffic_options() -> dict[str, str]:
-    """By each of its names, an option's main one, from SUMO's own list."""
+def _option_names() -> dict[str, str | None]:
+    """By each of its names, an option's main one, or None if it does not shape the traffic. From SUMO's own list."""
     libsumo.start(["sumo", "--save-template", "options.xml"])
     return {
-        name: option.tag
+        name: option.tag if section.tag in TRAFFIC_SECTIONS and option.get("type") != "FILE" else None
         for section in ElementTree.parse("options.xml").getroot()
         for option in section
-        if section.tag in TRAFFIC_SECTIONS and option.get("type") != "FILE"
         for name in (option.tag, *option.get("synonymes", "").split())
     }

@@ -11,12 +11,14 @@ from libsumo import simulation, trafficlight
 from wayside_envs.errors import InputError
 from wayside_envs.signals.scenario import STEP, VEHICLE_TYPE, YELLOW
 from wayside_envs.signals.sumo.demand import Trip, read_trip, tabulate, turns_of
+from wayside_envs.signals.sumo.files import MAX_VEHICLES
 from wayside_envs.signals.sumo.messages import Reading, Survey, Wiring
 from wayside_envs.signals.sumo.options import TRIPS, command_line
 from wayside_envs.signals.sumo.roads import read_network
 from wayside_envs.signals.sumo.sensors import Sensors
 
-MAX_VEHICLES = 1_000_000
+MAX_BACKLOG = 20_000
+"""Of vehicles that wait to enter even though the roads are empty."""
 TAKEN_OVER = "online"
 """The program of a signal whose state has been set."""
 
@@ -45,6 +47,9 @@ class Simulation:
                 self._trips.append(read_trip(name, self._begin))
                 if not drives:
                     libsumo.vehicle.remove(name)
+            if not drives and len(backlog := simulation.getPendingVehicles()) > MAX_BACKLOG:
+                trip_or_flow = backlog[-1].rsplit(".", 1)[0]
+                raise InputError(f"'{trip_or_flow}': more than {MAX_BACKLOG:,} vehicles wait to enter even empty roads")
         if len(self._trips) > MAX_VEHICLES:
             raise InputError(f"more than {MAX_VEHICLES:,} vehicles depart, which is the limit; set an earlier end")
         return until != self._end and simulation.getMinExpectedNumber() > 0
