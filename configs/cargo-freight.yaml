@@ -1,6 +1,6 @@
 # From one shipment to the corridor and the supply chain in crisis. The recipe of cargo/pretrained.
 domain: cargo
-stop: {decisions: 15e6}
+stop: {decisions: 32e6}
 
 network: {hidden: [64, 64]}
 
@@ -43,9 +43,10 @@ curriculum:
         - {network: supply-hard}
         - {network: supply-hard, disruptions: [0.5, 1.5]}
         - {network: supply-medium, random_weights: true}
+        - {network: supply-easy}
 
 validation:
   scenarios: [cargo/task_3_multimodal, cargo/corridor-500, cargo/supply-hard]
   episodes: 24
-  every: 15e6
+  every: 32e6
   baselines: [greedy, congestion-aware]

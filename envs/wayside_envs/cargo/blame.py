@@ -7,18 +7,18 @@ own trip, and left its other spaces to yet others. Going through such wishes bac
 from wayside_envs.cargo.booking import has_room
 from wayside_envs.cargo.crisis import MISSED_DEADLINES
 from wayside_envs.cargo.offers import first_offer, follow, least_cost
-from wayside_envs.cargo.scenario import NONE
+from wayside_envs.cargo.scenario import NONE, SPARE
 from wayside_envs.cargo.scene import ROUND, UNLIMITED, Scene
 from wayside_envs.compiled import Record, inline, kernel
 
-KNOCK_ON = 0.8
+KNOCK_ON = 0.95
 """The share of a freed trip's dearest space that counts. Summing all of its spaces would grow without bound."""
-FIRST_COME = 0.5
+FIRST_COME = 0.3
 """The chance that a freed place would go to the first who wishes for it, although a later one gains more."""
 MOST_WISHES = 12
 """For the full departures of one leg, and for its full shifts."""
-MARGINAL_COST = 4
-"""What one more tonne is taken to cost a crowded network, as a multiple of what it costs itself."""
+CROWDING = 10
+"""One more tonne costs the network its own total, and this times the share of all totals that is avoidable."""
 
 
 @kernel
@@ -78,10 +78,13 @@ def _uses(trip: Record, number: int) -> bool:
 @inline
 def _price_misses(scene: Scene) -> None:
     """A missed deadline raises the pressure for good, and so the size of every later shipment."""
-    ticks, surge = scene.ticks, scene.rules[0].surge
+    ticks, objective = scene.ticks, SPARE
+    for index in range(len(scene.cargo)):
+        objective += scene.cargo[index].total
+    growth = scene.rules[0].surge * (1 + CROWDING * (1 - scene.control[0].ideal / objective))
     for index in range(len(scene.cargo)):
         cargo = scene.cargo[index]
-        ticks[max(cargo.release - 1, 0)].miss += MARGINAL_COST * surge * cargo.total
+        ticks[max(cargo.release - 1, 0)].miss += growth * cargo.total
     later, expired = 0.0, len(scene.cargo)
     for step in range(len(ticks) - 1, -1, -1):
         later += ticks[step].miss * MISSED_DEADLINES / max(expired, 1)

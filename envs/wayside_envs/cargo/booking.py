@@ -1,5 +1,7 @@
 """Taking and giving up room on departures, in handling and in storage, and the agenda of who is due when."""
 
+from typing import Any
+
 import numpy as np
 
 from wayside_envs.cargo.scenario import NONE, SPARE
@@ -13,7 +15,7 @@ def has_room(space: Record, size: float) -> bool:
 
 
 @inline
-def stay_after(scene: Scene, trip: Record, leg: int) -> tuple[int, int, int]:
+def stay_after(scene: Scene, trip: Record, leg: int) -> tuple[int, int, Any]:
     """The terminal that a leg leads to, and the steps from and until which the trip keeps the shipment there."""
     run = scene.runs[trip.services[leg]]
     arrival = trip.steps[leg] + run.duration

@@ -36,7 +36,7 @@ def metrics(scenario: Scenario, scene: Scene) -> dict[str, float]:
         **parts,
         "delivered": delivered,
         "on_time": min(totals["on_time"] / totals["released"], 1.0),
-        **{f"{name}_efficiency": efficiency(totals[f"ideal_{name}"], totals[name]) for name in OBJECTIVES},
+        **{f"{name}_efficiency": delivered * efficiency(totals[f"ideal_{name}"], totals[name]) for name in OBJECTIVES},
     }
     if scenario.grading:
         reliability = 1 - totals["broken"] / totals["bookings"] if totals["bookings"] else 0.0

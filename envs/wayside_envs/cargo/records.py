@@ -66,7 +66,7 @@ class Shipment(Settings):
     release: Amount = 0.0
     deadline: Amount | None = None
     """Hours from the start, like `release`."""
-    priority: float = Field(1.0, gt=0, le=1000)
+    priority: float = Field(default=1.0, gt=0, le=1000)
     alternative: Name | None = None
     """Another terminal that takes delivery, at a penalty."""
     notice: Amount = 48.0
@@ -86,9 +86,9 @@ class Disruption(Settings):
 class WeightSettings(Settings):
     """What a tonne-hour, a unit of money and a kilogram of carbon add to the objective. One left out is 0."""
 
-    time: float = Field(0.0, ge=0, le=1e6)
-    cost: float = Field(0.0, ge=0, le=1e6)
-    carbon: float = Field(0.0, ge=0, le=1e6)
+    time: float = Field(default=0.0, ge=0, le=1e6)
+    cost: float = Field(default=0.0, ge=0, le=1e6)
+    carbon: float = Field(default=0.0, ge=0, le=1e6)
 
     def as_weights(self) -> Weights:
         return Weights(self.time, self.cost, self.carbon)
@@ -97,7 +97,7 @@ class WeightSettings(Settings):
 class Terms(Settings):
     """What holds for a whole scenario."""
 
-    step_hours: float = Field(1.0, ge=0.01, le=168)
+    step_hours: float = Field(default=1.0, ge=0.01, le=168)
     shift_hours: Positive = 8.0
     horizon_hours: Positive | None = None
     """The length of an episode. By default it ends two weeks after the last release or deadline."""
@@ -105,12 +105,15 @@ class Terms(Settings):
     late: Amount = 2.0
     """The penalty for each tonne and hour."""
     undelivered: Amount | None = None
-    """The penalty for each tonne. By default ten times the largest cost and carbon of a service, or at least 1,000."""
+    """The penalty for each tonne. By default ten times the largest cost and carbon of a service, or at least 1,000.
+
+    A weight of cost or carbon above 1 multiplies that.
+    """
     diverted: Amount = 20.0
     """The penalty for each tonne that is delivered to its alternative."""
     overflow: Amount = 2.0
     """The penalty for each tonne and hour above a terminal's storage."""
-    radius: int | None = Field(None, ge=1, le=MAX_TERMINALS)
+    radius: int | None = Field(default=None, ge=1, le=MAX_TERMINALS)
 
 
 class RecordError(InputError):
@@ -138,7 +141,8 @@ def build_scenario(
     last = max(max(shipment.release, shipment.deadline or 0) for shipment in shipments)
     network = build_network(terminals, services, terms.horizon_hours or last + RUN_OUT_HOURS, terms)
     dearest = max(service.cost + service.carbon for service in services)
-    undelivered = max(1000, 10 * dearest) if terms.undelivered is None else terms.undelivered
+    scale = max(1, terms.weights.cost, terms.weights.carbon)
+    undelivered = scale * max(1000, 10 * dearest) if terms.undelivered is None else terms.undelivered
     named = any(shipment.name for shipment in shipments)
     return Scenario(
         name=name,
@@ -215,7 +219,9 @@ def _shipment_array(network: Network, shipments: Sequence[Shipment]) -> np.ndarr
                 "shipments", index, f"the deadline {one.deadline:g} is before the release {one.release:g}"
             )
         if width < one.size:
-            cause = f"no path takes more than {width:g} tonnes at once" if width else "no services lead there"
+            cause = f"no path takes more than {width:g} tonnes at once"
+            if not width:
+                cause = f"no services with room lead there within the {network.steps * step:g} hours of the episode"
             raise RecordError("shipments", index, f"{one.destination!r} is unreachable from {one.origin!r}: {cause}")
         deadline = network.steps if one.deadline is None else math.floor(round(one.deadline / step, 6))
         times = max(0, release - _steps_up(one.notice, step)), release, min(deadline, network.steps)

@@ -27,7 +27,7 @@ def random_market(size: int, shipments: int, radius: int | None, pool: int, numb
     distances = np.maximum(cdist(places, places), 20)
     pull = np.where(np.arange(size) < hubs, HUB_PULL, 1) * rng.lognormal(0, 0.6, (2, size))
     flows = np.outer(*pull) * np.exp(-distances / REACH) * ~np.eye(size, dtype=np.bool_)
-    daily = shipments * np.mean(SIZES) * 24 / RELEASE_HOURS
+    daily = shipments * sum(SIZES) / 2 * 24 / RELEASE_HOURS
     through = daily * (flows.sum(axis=0) + flows.sum(axis=1)) / flows.sum()
 
     names = [f"{'Hub' if index < hubs else 'Depot'} {index}" for index in range(size)]

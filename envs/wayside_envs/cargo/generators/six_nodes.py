@@ -36,8 +36,8 @@ class SixNodes:
 
     def draw(self, name: str, rng: np.random.Generator, count: int, trouble: float) -> Scenario:
         shipments, nodes = np.zeros(count, SHIPMENT), len(PLACES)
-        shipments["origin"] = rng.integers(nodes, size=count)
-        shipments["destination"] = (shipments["origin"] + rng.integers(1, nodes, count)) % nodes
+        shipments["origin"] = origins = rng.integers(nodes, size=count)
+        shipments["destination"] = (origins + rng.integers(1, nodes, count)) % nodes
         shipments["size"] = rng.integers(*SIZES, count, endpoint=True)
         shipments["alternative"], shipments["deadline"], shipments["priority"] = NONE, self.network.steps, 1
         return Scenario(name, self.network, shipments, np.zeros(0, DISRUPTION), USUAL_WEIGHTS, PENALTIES)

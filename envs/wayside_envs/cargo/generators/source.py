@@ -37,11 +37,11 @@ class GeneratorSettings(Settings):
     """Draw the weights for each scenario, in fifths that add up to 1."""
     terminals: Ranged[Annotated[int, Field(ge=3, le=200)]] = 12
     """Of a random network. A range is drawn from for each network."""
-    networks: int = Field(8, ge=1, le=1_000_000)
+    networks: int = Field(default=8, ge=1, le=1_000_000)
     """How many random networks the scenarios are spread over."""
-    network_seed: int = Field(0, ge=0, lt=2**32)
+    network_seed: int = Field(default=0, ge=0, lt=2**32)
     """Which pool of networks that is. Pools with different seeds share none."""
-    radius: int | None = Field(None, ge=1, le=200)
+    radius: int | None = Field(default=None, ge=1, le=200)
     """How many services away shipments see on a random network. By default there is no limit."""
 
     @model_validator(mode="after")
@@ -115,7 +115,10 @@ BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
     "supply-easy": ("a four-tier supply chain with room to spare", {"network": "supply-easy"}),
     "supply-medium": ("the supply chain with bursts of demand and a risky port", {"network": "supply-medium"}),
     "supply-hard": ("the supply chain near its limits, with cascading disruptions", {"network": "supply-hard"}),
-    "corridor-500": ("500 shipments from Rotterdam to Genoa, with too little cheap capacity", {"network": "corridor"}),
+    "corridor-500": (
+        "500 shipments among 12 Rhine-Alpine cities, with too little cheap capacity",
+        {"network": "corridor"},
+    ),
     "corridor-500-calm": ("the same corridor without disruptions", {"network": "corridor", "disruptions": 0}),
     "regional": ("1,000 shipments on 30 random terminals", HELD_OUT | {"terminals": 30, "shipments": 1000}),
     "continental": (

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -104,10 +104,10 @@ def supply_chain(name: str) -> Chain:
         terminals.append(Terminal(name=node, x=200 * tier, y=120 * y, transfer_cost=1, risk=risk[rank], **limits))
         for successor in successors:
             hours, cost, carbon = ROADS[tier]
-            ends = {"origin": node, "destination": names[successor]}
+            ends: dict[str, Any] = {"origin": node, "destination": names[successor]}
             services.append(Service(**ends, mode="truck", hours=hours, cost=cost, carbon=carbon, capacity=10))
             if tier == 1:
-                timetable = {"capacity": 15, "departures": (successor % SHIFT,), "period": SHIFT}
+                timetable: dict[str, Any] = {"capacity": 15, "departures": (successor % SHIFT,), "period": SHIFT}
                 services.append(Service(**ends, mode="rail", hours=hours + 1, cost=5, carbon=1, **timetable))
     for supplier, centre in FLIGHTS:
         ends = {"origin": names[supplier], "destination": names[centre]}

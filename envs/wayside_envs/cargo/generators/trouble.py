@@ -11,6 +11,7 @@ FEEDBACK, CASCADE_FEEDBACK = 1.4, 0.8
 """Under the pressure P, disruptions are 1 + 1.4 P times as likely, and cascades 1 + 0.8 P times."""
 CLOSING = 0.6
 """Severities are drawn from 0.25 to 0.85. One of at least this closes the terminal, and becomes 1."""
+_FIELDS = "terminal", "kind", "modes", "start", "end", "cause", "threshold", "severity"
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ class Hazard:
         chances = shares[-1] * steps / self.network.shift if scale and len(shares) else 0
         count = own + rng.poisson(self.cascade_rate * chances * (1 + CASCADE_FEEDBACK))
         place, start, length, luck, severity, failing = rng.random((6, count))
-        drawn = np.zeros(count + len(bursts), DISRUPTION)
-        terminal, kind, modes, begins, ends, cause, threshold, severities = (drawn[name] for name in drawn.dtype.fields)
+        drawn: np.ndarray = np.zeros(count + len(bursts), DISRUPTION)
+        terminal, kind, modes, begins, ends, cause, threshold, severities = (drawn[name] for name in _FIELDS)
         terminal[:own], kind[:own], cause[:], modes[:count] = self.by_risk(place[:own]), WEATHER, NONE, self.modes
         fails = np.flatnonzero((terminal[:own] < self.suppliers) & (failing[:own] < self.failures))
         kind[fails], modes[fails] = FAILURE, ALL_MODES
