@@ -133,6 +133,19 @@ def test_the_one_wide_route_is_found_among_many_narrow_ones():
     assert play(scenario, "greedy")[1]["delivered"] == 1
 
 
+def test_a_late_sailing_is_found_behind_many_cheaper_ones_that_have_left():
+    terminals = [Terminal(name=name) for name in ["A", "B", *(f"via {number}" for number in range(20))]]
+    services = [Service(origin="A", destination="B", mode="truck", hours=1, cost=99)]
+    for number in range(20):
+        via = f"via {number}"
+        services.append(Service(origin="A", destination=via, mode="ship", hours=2, cost=number, departures=(number,)))
+        services.append(Service(origin=via, destination="B", mode="truck", hours=1, cost=5))
+    scenario = build_scenario(
+        "sailings", terminals, services, [Shipment(origin="A", destination="B", size=1, release=18)]
+    )
+    assert play(scenario, "greedy")[1]["cost"] == 18 + 5
+
+
 def test_blame_charges_what_the_denied_shipment_lost():
     """The second pays 49 a tonne more, since the first has taken the train."""
     scenario = lane([{}, {"release": 1}])
@@ -168,6 +181,12 @@ def test_doing_nothing_scores_0(name):
     metrics = episode(built_in(name), lambda rows: np.full(len(rows.agent), KEEP))[2]
     assert metrics["score"] == metrics["time_efficiency"] == metrics["delivered"] == 0
     assert metrics.get("grade", 0) < 0.2
+
+
+def test_delivering_a_part_well_is_not_efficient():
+    scenario = lane([{}, {}])
+    _, _, metrics = episode(scenario, lambda rows: np.where((rows.agent == 0) & (rows.status == CHOOSING), 2, KEEP))
+    assert (metrics["cost"], metrics["delivered"], metrics["cost_efficiency"]) == (10, 0.5, 0.5)
 
 
 def test_the_grade_has_seven_parts_and_falls_with_difficulty():

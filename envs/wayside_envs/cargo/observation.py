@@ -22,6 +22,9 @@ COST_SCALE = 0.5
 """Costs are squashed in this share of a typical journey's."""
 
 WIDTH, COMMON_SIZE = len(OF_ACTION), len(COMMON)
+_SHARES = "kept", "waits", "scarce_legs", "tightness", "last_load", "trouble"
+_IS_SQUASHED = np.array([name not in _SHARES for name in OF_ACTION] * len(ACTIONS), np.float32)
+"""The actions' values are written as ratios, and squashed in one vectorised pass."""
 
 
 @inline
@@ -39,6 +42,7 @@ def describe(scene: Scene, index: int, first: int, mask: np.ndarray, observation
     """Gives the cost of the cheapest itinerary. The shipment's own booking must be lifted."""
     cargo, rules, now = scene.cargo[index], scene.rules[0], scene.control[0].step
     held, scale = scene.trips[index], COST_SCALE * rules.unit
+    per_cost, per_pace = 1 / scale, 1 / rules.pace
     cheapest, dearest, least, best = np.inf, 0.0, np.inf, held
     for action in range(held.count == 0, len(ACTIONS)):
         trip = held if action == KEEP else scene.trips[first + action]
@@ -47,23 +51,26 @@ def describe(scene: Scene, index: int, first: int, mask: np.ndarray, observation
             if trip.cost + trip.price < least:
                 least, best = trip.cost + trip.price, trip
 
-    for feature in range(COMMON_SIZE, len(observation)):
-        observation[feature] = 0
+    for feature in range(len(_IS_SQUASHED)):
+        observation[COMMON_SIZE + feature] = 0
     for action in range(len(ACTIONS)):
         at, trip = COMMON_SIZE + action * WIDTH, held if action == KEEP else scene.trips[first + action]
         if action == KEEP and held.count == 0:
             delay = delay_cost(rules, cargo, best.arrival, rules.shift)
-            observation[at] = squash(least + delay - cheapest, scale)
-            observation[at + 1] = squash(delay, scale)
+            observation[at] = (least + delay - cheapest) * per_cost
+            observation[at + 1] = delay * per_cost
             observation[at + 4] = 1
-            observation[at + 5] = squash(cargo.deadline - best.arrival - rules.shift, rules.pace)
+            observation[at + 5] = (cargo.deadline - best.arrival - rules.shift) * per_pace
         elif mask[action]:
-            observation[at] = squash(trip.cost - cheapest, scale)
-            observation[at + 1] = squash(trip.cost + trip.price - least, scale)
-            observation[at + 2] = squash(trip.price, scale)
+            observation[at] = (trip.cost - cheapest) * per_cost
+            observation[at + 1] = (trip.cost + trip.price - least) * per_cost
+            observation[at + 2] = trip.price * per_cost
             observation[at + 3] = action == KEEP
-            observation[at + 5] = squash(cargo.deadline - trip.arrival, rules.pace)
-            _describe_legs(scene, cargo, trip, observation, at)
+            observation[at + 5] = (cargo.deadline - trip.arrival) * per_pace
+            _describe_legs(scene, cargo, trip, observation, at, per_pace)
+    for feature in range(len(_IS_SQUASHED)):
+        value = observation[COMMON_SIZE + feature]
+        observation[COMMON_SIZE + feature] = value / (abs(value) * _IS_SQUASHED[feature] + np.float32(1))
 
     yard = scene.yards[cargo.terminal]
     observation[0], observation[1], observation[2] = rules.time_share, rules.cost_share, rules.carbon_share
@@ -77,7 +84,7 @@ def describe(scene: Scene, index: int, first: int, mask: np.ndarray, observation
     observation[10] = squash(dearest - cheapest, scale)
     observation[11] = squash(least - cheapest, scale)
     observation[12] = squash(cargo.priced, scale)
-    observation[13] = _fill(scene, cargo.terminal, now, cargo.size * (cargo.until <= now))
+    observation[13] = squash(_fill(scene, cargo.terminal, now, cargo.size * (cargo.until <= now)), 1.0)
     observation[14] = squash(max(yard.disrupted_until - now, 0), rules.pace / 2)
     observation[15] = yard.warned_until > now
     observation[16], observation[17] = rules.all_limited, min(rules.surge, 1.0)
@@ -85,7 +92,9 @@ def describe(scene: Scene, index: int, first: int, mask: np.ndarray, observation
 
 
 @inline
-def _describe_legs(scene: Scene, cargo: Record, trip: Record, observation: np.ndarray, at: int) -> None:
+def _describe_legs(
+    scene: Scene, cargo: Record, trip: Record, observation: np.ndarray, at: int, per_pace: float
+) -> None:
     rules, now, size = scene.rules[0], scene.control[0].step, cargo.size
     scarcest, demand, scarce_legs, handling, risk, trouble, stock, until = UNLIMITED, 0.0, 0, 0.0, 0.0, 0.0, 0.0, now
     risk_before = scene.yards[cargo.terminal].risk
@@ -108,19 +117,19 @@ def _describe_legs(scene: Scene, cargo: Record, trip: Record, observation: np.nd
     observation[at + 6] = min(scarce_legs / 3, 1.0)
     if scarcest != UNLIMITED:
         space = scene.spaces[scarcest]
-        observation[at + 7] = squash(demand, 1.0)
+        observation[at + 7] = demand
         observation[at + 8] = size / max(space.capacity - space.load, size)
-        observation[at + 9] = squash(space.bids, COST_SCALE * rules.unit * max(space.claimed, SPARE))
-        observation[at + 10] = squash(space.step - now, 2 * rules.pace)
+        observation[at + 9] = space.bids / (COST_SCALE * rules.unit * max(space.claimed, SPARE))
+        observation[at + 10] = (space.step - now) * per_pace / 2
         # Before a link's first departure comes the end of another link, which is empty.
         last = scene.spaces[scene.next_space[scene.links[scene.runs[space.service].link].row, now] - 1]
         observation[at + 11] = (last.load + SPARE) / (last.capacity + SPARE)
-    observation[at + 12] = squash(handling, 1.0)
-    observation[at + 13] = squash(risk, rules.pace)
+    observation[at + 12] = handling
+    observation[at + 13] = risk * per_pace
     observation[at + 14] = min(trouble, 1.0)
     observation[at + 15] = stock
-    observation[at + 16] = squash(max(trip.arrival - until, 0), rules.pace)
-    observation[at + 17] = squash(trip.steps[0] - now, rules.pace / 2)
+    observation[at + 16] = max(trip.arrival - until, 0) * per_pace
+    observation[at + 17] = (trip.steps[0] - now) * per_pace * 2
 
 
 @inline
@@ -130,9 +139,7 @@ def _demand(space: Record, size: float) -> float:
 
 @inline
 def _fill(scene: Scene, terminal: int, step: int, size: float) -> float:
-    """0.5 when the terminal is just full."""
-    storage = scene.yards[terminal].storage
-    return squash(scene.stock[terminal, step] + size, storage + SPARE) if storage < np.inf else 0.0
+    return (scene.stock[terminal, step] + size) / (scene.yards[terminal].storage + SPARE)
 
 
 @inline

@@ -153,7 +153,7 @@ def least_cost(rules: Record, cargo: Record, route: Record, start: int) -> float
     return route.cost + diversion + time_cost(rules, cargo, start + route.least_steps)
 
 
-@kernel
+@inline
 def _gather(scene: Scene, cargo: Record, start: int, first: int, most: int) -> tuple[int, float]:
     """Put the best itineraries in `trips` from `first` on, using one place more as scratch.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from wayside_envs.cargo.scenario import NONE
 from wayside_envs.cargo.scene import LEGS, ROUTE
-from wayside_envs.compiled import entry
+from wayside_envs.compiled import entry, inline
 
 ARC = np.dtype(
     [
@@ -26,29 +26,26 @@ ARC = np.dtype(
 """A link, as routes see it."""
 _LABEL = np.dtype([("arc", "i8"), ("onward", "i8"), ("terminal", "i8"), ("marks", "i8"), ("path", "i8")], align=True)
 ON_DEMAND, FASTEST, CHEAPEST, WIDEST = range(4)
-COUNTS = 2, 1, 7, 1
-"""How many routes each of those searches finds."""
-POOL = sum(COUNTS)
-ORDER = np.array([0, *range(2, POOL - 1), 1, POOL - 1])
-"""Of the searches' routes in the pool: the safe one first, as it cuts the rest short, and its detour near the end."""
+OTHER_ROUTES = 4
+"""Beside the cheapest, a pool has the best two on demand, the fastest and the widest."""
 
 
 @entry
 def find_routes(
-    arcs: np.ndarray, ends: np.ndarray, transfers: np.ndarray, time_weight: float, diverted: float
+    arcs: np.ndarray, ends: np.ndarray, transfers: np.ndarray, time_weight: float, diverted: float, cheapest: int
 ) -> np.ndarray:
     """`ends` has each target's destination and alternative, and `transfers` each terminal's cost and steps."""
-    terminals = len(transfers)
-    routes = np.zeros((len(ends), terminals, POOL), ROUTE)
+    terminals, size = len(transfers), cheapest + OTHER_ROUTES
+    routes = np.zeros((len(ends), terminals, size), ROUTE)
     inbound = np.full(terminals + len(arcs), NONE)  # a list for each terminal: its head, then what follows each arc
     for arc in range(len(arcs)):
         inbound[terminals + arc], inbound[arcs[arc].destination] = inbound[arcs[arc].destination], arc
-    labels = np.empty(terminals * POOL, _LABEL)
+    labels = np.empty(terminals * size, _LABEL)
     for target in range(len(ends)):
         for place in range(len(labels)):
             labels[place].terminal = NONE
         first = 0
-        for search, count in enumerate(COUNTS):
+        for search, count in enumerate(np.array([2, 1, cheapest, 1])):
             heap = [(0.0, 0.0, NONE, NONE, NONE) for _ in range(0)]
             for which in range(1 + (ends[target, 1] != NONE)):
                 end = ends[target, which]
@@ -76,13 +73,14 @@ def _search(
 ) -> None:
     """Backwards from the ends, giving each terminal its best `count` routes that differ in the links that matter."""
     terminals = len(inbound) - len(arcs)
+    size = len(labels) // terminals
     while heap:
         rank, total, terminal, arc, onward = heapq.heappop(heap)
         marks = path = 0
         if arc != NONE:
             marks = labels[onward].marks + arcs[arc].mark * (arcs[arc].limited or search != CHEAPEST)
             path = labels[onward].path + arcs[arc].mark
-        place, stop = terminal * POOL + first, terminal * POOL + first + count
+        place, stop = terminal * size + first, terminal * size + first + count
         while place < stop and labels[place].terminal != NONE and labels[place].marks != marks:
             place += 1
         passed = onward
@@ -95,7 +93,7 @@ def _search(
         arc = inbound[terminal]
         while arc != NONE:
             before = arcs[arc]
-            is_open = labels[before.origin * POOL + first + count - 1].terminal == NONE
+            is_open = labels[before.origin * size + first + count - 1].terminal == NONE
             is_usable = before.width > 0 and (search != ON_DEMAND or before.on_demand)
             if is_open and is_usable and before.origin != ends[0] and before.origin != ends[1]:
                 width = before.width if label.arc == NONE else min(before.width, before.transfer_limit)
@@ -104,6 +102,14 @@ def _search(
                     heap, (ranked, total + before.cost + time_weight * before.steps, before.origin, arc, place)
                 )
             arc = inbound[terminals + arc]
+
+
+@inline
+def _found_at(position: int, size: int) -> int:
+    """A pool has the safe route first, as it cuts the rest short, and the second on demand last but one."""
+    if position == size - 2:
+        return 1
+    return position + (0 < position < size - 1)
 
 
 @entry
@@ -115,12 +121,12 @@ def _fill_pool(
     alternative: int,
     transfers: np.ndarray,
 ) -> None:
-    filled = 0
-    for position in range(POOL):
-        label = labels[terminal * POOL + ORDER[position]]
+    filled, size = 0, len(pool)
+    for position in range(size):
+        label = labels[terminal * size + _found_at(position, size)]
         is_new = label.terminal != NONE and label.arc != NONE
         for earlier in range(position):
-            other = labels[terminal * POOL + ORDER[earlier]]
+            other = labels[terminal * size + _found_at(earlier, size)]
             is_new = is_new and not (other.terminal != NONE and other.path == label.path)
         if not is_new:
             continue

@@ -10,6 +10,8 @@ from wayside_envs.cargo.routes import ARC, find_routes
 from wayside_envs.cargo.scenario import NONE, Network, Weights
 from wayside_envs.cargo.scene import LINK, RUN, SPACE, UNLIMITED, YARD
 
+CHEAP_ROUTES, MOST_CHEAP_ROUTES, ROUTE_BUDGET = 7, 120, 500_000
+"""For each pair of terminals, and in all when there are more than the first."""
 CACHE_BYTES = 1 << 28
 """For the routes of one network under different weights."""
 
@@ -141,11 +143,21 @@ def _tariff(network: Network, weights: Weights, pairs: tuple[tuple[int, int], ..
 
     ends = np.array([*((terminal, NONE) for terminal in range(len(terminals))), *pairs], np.int64)
     transfers = np.column_stack([yards["transfer"], yards["transfer_steps"]])
-    routes = find_routes(_arcs(network, yards, runs), ends, transfers, float(time_weight), float(diverted))
+    routes = find_routes(
+        _arcs(network, yards, runs), ends, transfers, float(time_weight), float(diverted), _pool_size(network)
+    )
     ideal = _least(network, runs["weighted"] + time_weight * runs["duration"], transfers @ [1, time_weight])
     return Tariff(
         yards, runs, routes, np.dstack([ideal, layout.ideals]), _typical(ideal), _typical(layout.ideals[..., 0])
     )
+
+
+def _pool_size(network: Network) -> int:
+    """Where timetables end early, most routes are out of date at any one time, so there have to be more of them."""
+    later = network.capacity[:, network.steps // 2 :].any(axis=1)
+    if np.bincount(layout_of(network).link_of, later).all():
+        return CHEAP_ROUTES
+    return int(np.clip(ROUTE_BUDGET // len(network.terminals) ** 2, CHEAP_ROUTES, MOST_CHEAP_ROUTES))
 
 
 def _arcs(network: Network, yards: np.ndarray, runs: np.ndarray) -> np.ndarray:
