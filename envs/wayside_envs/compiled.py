@@ -34,7 +34,10 @@ def entry(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk."""
     # Numba checks only the function's own file, so a change in a kernel that it calls would leave the cache stale.
     function.__qualname__ += "_" + fingerprint(function.__module__)
-    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+    try:
+        return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+    except RuntimeError:  # Neither the module's folder nor the user's cache folder can be written.
+        return cast(Function, numba.njit(error_model="numpy")(function))
 
 
 @functools.cache

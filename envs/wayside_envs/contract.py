@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -50,6 +50,9 @@ class Scenario(Protocol):
     def agent_count(self) -> int: ...
 
 
+Saved = TypeVar("Saved", bound=Scenario)
+
+
 class Source(Protocol):
     """A file or a generator. It pickles with all its data, so that other machines need no shared disk."""
 
@@ -61,6 +64,21 @@ class Source(Protocol):
 
     def draw(self, seed: int) -> Any:
         """The scenario for this seed, always the same one. Seed 0 of a file is the file as saved."""
+
+
+@dataclass(frozen=True)
+class FileSource(Generic[Saved]):
+    """Base of a source that holds one scenario from a file. Its `draw` says what a seed changes."""
+
+    scenario: Saved
+
+    @property
+    def name(self) -> str:
+        return self.scenario.name
+
+    @property
+    def max_agents(self) -> int:
+        return self.scenario.agent_count
 
 
 class Episode(NamedTuple):
@@ -166,6 +184,8 @@ class Domain(ABC):
     """Settings that hold for a whole run, such as the reward. All have defaults."""
     code_options: tuple[str, ...] = ()
     """The options that name code to run. These are never taken from a stored policy, only from the user."""
+    learning_options: tuple[str, ...] = ()
+    """The options that shape only learning, and never an evaluated score."""
     generator: type[Settings]
     """The settings that `sources` takes as a mapping."""
     scenarios: Mapping[str, str]

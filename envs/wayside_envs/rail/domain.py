@@ -1,11 +1,10 @@
 """The rail domain as the platform sees it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wayside_envs.contract import Baseline, Domain, Peer, Simulator, Source, Spec, Supply, random_policy
+from wayside_envs.contract import Baseline, Domain, FileSource, Peer, Simulator, Source, Spec, Supply, random_policy
 from wayside_envs.rail.baselines import greedy, shortest_path
 from wayside_envs.rail.files.reading import read_scenarios
 from wayside_envs.rail.generators.source import GeneratedSource, GeneratorSettings
@@ -27,19 +26,8 @@ BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-@dataclass(frozen=True)
-class SavedSource:
+class SavedSource(FileSource[Scenario]):
     """A scenario from a file. Seeds other than 0 keep its timetable and draw other malfunctions."""
-
-    scenario: Scenario
-
-    @property
-    def name(self) -> str:
-        return self.scenario.name
-
-    @property
-    def max_agents(self) -> int:
-        return self.scenario.agent_count
 
     def draw(self, seed: int) -> Scenario:
         return self.scenario.redrawn(seed) if seed else self.scenario

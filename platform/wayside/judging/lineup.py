@@ -86,7 +86,7 @@ def _check_same_options(trained: dict[str, Player]) -> None:
     for (one, first), (other, second) in pairwise(trained.items()):
         before, after = (player.options.model_dump(mode="json") for player in (first, second))
         for key in before:
-            if before[key] != after[key] and key not in getattr(first.domain, "learning_options", ()):
+            if before[key] != after[key] and key not in first.domain.learning_options:
                 raise InputError(
                     f"{one} was trained with {as_assignment(key, before[key])} and {other} with "
                     f"{as_assignment(key, after[key])}, so their scores would not mean the same; "

@@ -1,31 +1,21 @@
 """A user's own network as a source of scenarios."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from wayside_envs.cargo.generators.trouble import Hazard
 from wayside_envs.cargo.scenario import RAIL, SHIP, Scenario
+from wayside_envs.contract import FileSource
 
 HOURS_BETWEEN, HOURS_LONG = 120, (12, 48)
 """Of the weather at a terminal whose risk is 1."""
 CASCADE_RATE = 0.04
 
 
-@dataclass(frozen=True)
-class SavedSource:
+class SavedSource(FileSource[Scenario]):
     """Seeds other than 0 add weather to the tables' own disruptions, by the risk of each terminal."""
-
-    scenario: Scenario
-
-    @property
-    def name(self) -> str:
-        return self.scenario.name
-
-    @property
-    def max_agents(self) -> int:
-        return self.scenario.agent_count
 
     def draw(self, seed: int) -> Scenario:
         network = self.scenario.network

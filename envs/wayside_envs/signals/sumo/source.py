@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from wayside_envs.contract import FileSource
 from wayside_envs.signals.scenario import STEP, Scenario
 from wayside_envs.signals.sumo.files import Inputs, find_configs, read_inputs
 from wayside_envs.signals.sumo.messages import Demand, Survey, Wiring
@@ -30,21 +31,11 @@ class SumoScenario(Scenario):
 
 
 @dataclass(frozen=True)
-class SumoSource:
+class SumoSource(FileSource[SumoScenario]):
     """SUMO routes a trip by the traffic at its departure, so the routes depend on the controller."""
 
-    scenario: SumoScenario
-    """With the routes of a run under the network's own plans."""
     unhindered: Demand
-    """With those of an empty network."""
-
-    @property
-    def name(self) -> str:
-        return self.scenario.name
-
-    @property
-    def max_agents(self) -> int:
-        return self.scenario.agent_count
+    """With the routes of an empty network. The scenario has those of a run under the network's own plans."""
 
     def draw(self, seed: int) -> SumoScenario:
         """Seeds other than 0 mix the two sets of routes, and deal the drivers' paces anew."""
