@@ -15,8 +15,8 @@ from wayside_envs.cargo.scenario import Scenario
 from wayside_envs.cargo.simulator import CargoSimulator, Options
 
 RULES = ["cargo/random", "cargo/greedy", "cargo/congestion-aware"]
-EPISODES = dict.fromkeys(CARGO.scenarios, 100) | {"supply-hard": 400, "regional": 24, "continental": 4}
-BOUNDED = {"corridor-500": 40, "corridor-500-calm": 40, "supply-hard": 20}
+EPISODES = dict.fromkeys(CARGO.scenarios, 100) | {"supply-hard": 1000, "regional": 24, "continental": 4}
+BOUNDED = {"corridor-500": 100, "corridor-500-calm": 100, "supply-hard": 20}
 """The first so many episodes also get their hindsight bound."""
 SCENES, RESAMPLES = 64, 2000
 

@@ -31,7 +31,7 @@ def returns(simulator, calls):
     """Of each shipment, in the objective's unit."""
     scene = simulator.scenes[0]
     agents, rewards = (np.concatenate([getattr(rows, name) for rows in calls]) for name in ("agent", "reward"))
-    return np.bincount(agents, rewards) * scene.rules["unit"] * scene.control["mean_size"]
+    return np.bincount(agents, rewards) * scene.control["reward_unit"]
 
 
 def lane(shipments, disruptions=(), **terms):

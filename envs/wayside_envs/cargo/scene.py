@@ -35,7 +35,7 @@ RULES = _record(
 CONTROL = _record(
     # Totals are for all tonnes. `ideal_*` sum what the delivered shipments would take alone, with no timetable.
     f8="time cost carbon lateness non_delivery overflow ideal ideal_time ideal_cost ideal_carbon"
-    " released delivered on_time mean_size pressure",
+    " released delivered on_time mean_size reward_unit pressure",
     i4="step pending asked unfinished next_threat logged wished bookings broken expired missed",
     b1="over",
 )

@@ -20,6 +20,9 @@ from wayside_envs.cargo.scene import KEEP, LATER, ORDERED, ROUND, UNDER_WAY, Sce
 from wayside_envs.compiled import Record, entry, inline, kernel
 from wayside_envs.contract import CHOOSING, ENDED
 
+LEAST_REWARD_UNIT = 0.01
+"""Rewards are in units of the mean ideal total of the scene's shipments, plus so many tonnes' typical journey."""
+
 
 @entry
 def advance(scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table, most_steps: int) -> tuple[int, int]:
@@ -45,7 +48,7 @@ def advance(scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table,
 @kernel
 def _open(scene: Scene) -> None:
     control = scene.control[0]
-    control.unfinished = len(scene.cargo)
+    control.unfinished, control.reward_unit = len(scene.cargo), scene.rules[0].unit * LEAST_REWARD_UNIT
     for step in range(len(scene.ticks)):
         scene.ticks[step].due = scene.ticks[step].announced = NONE
     for index in range(len(scene.cargo) - 1, -1, -1):
@@ -54,6 +57,7 @@ def _open(scene: Scene) -> None:
         cargo.terminal, cargo.destination, cargo.alternative = order.origin, order.destination, order.alternative
         cargo.release = cargo.since = cargo.until = cargo.last_row = order.release
         control.mean_size += order.size / len(scene.cargo)
+        control.reward_unit += order.size * scene.ideals[order.origin, order.destination, 0] / len(scene.cargo)
         scene.trips[index].count = 0
         scene.ticks[order.deadline].deadlines += 1
         scene.ticks[order.deadline].unmet += 1
@@ -187,7 +191,7 @@ def _write_row(scene: Scene, index: int, table: Table, row: int, status: int, fo
     cargo, control = scene.cargo[index], scene.control[0]
     table.agent[row], table.status[row] = index, status
     table.reward[row], cargo.forecast = (
-        (cargo.forecast - forecast) / (scene.rules[0].unit * control.mean_size),
+        (cargo.forecast - forecast) / control.reward_unit,
         forecast,
     )
     table.elapsed[row], cargo.last_row = cargo.due - cargo.last_row, cargo.due
