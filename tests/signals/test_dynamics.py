@@ -87,7 +87,8 @@ def test_a_full_link_holds_up_the_green_before_it():
     corridor = network([300, 46, 100], [(0, 1, 0, 1, 1), (1, 2, 1, 1, 1)], phases=(2, 2))
     simulator, _ = start(scenario(corridor, [(0, [0, 1, 2])] * 30, 40))
     hold(simulator, [0, 1], 20)
-    assert crossed(simulator) == (45 + ACROSS) // 7.5 + 1
+    # The next one keeps the junction clear.
+    assert crossed(simulator) == 46 // 7.5
     assert hold(simulator, [0, 0], 20).episodes[0].metrics["arrived"] == 1
 
 
