@@ -35,6 +35,7 @@ def listen(host: str, port: int) -> socket.socket:
 def build_server(episodes: Episodes, token: str | None) -> uvicorn.Server:
     config = uvicorn.Config(
         build_app(episodes, token),
+        log_config=None,  # Its own would close every log handler of the process.
         log_level="warning",
         proxy_headers=False,
         ws_max_size=MAX_TRAJECTORY,  # Past this the socket is closed. Below it, a large message gets an answer.
