@@ -1,6 +1,6 @@
 # From one junction to towns of any shape, on generated networks only. The recipe of signals/pretrained.
 domain: signals
-stop: {decisions: 14e6}
+stop: {decisions: 26e6}
 options: {upstream_share: 0.5}
 network: {hidden: [64, 64]}
 
