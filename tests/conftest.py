@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 import yaml
 
@@ -7,6 +9,8 @@ from wayside.launcher import prepare_ray, ray_session
 
 # Before any test module imports Ray.
 prepare_ray()
+# A shell starts background jobs with Ctrl-C ignored, and some tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
