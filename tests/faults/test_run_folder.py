@@ -206,7 +206,7 @@ def test_baselines_play_once_within_their_share_and_are_compared_with_every_scor
 
 def test_validation_logs_the_domains_metrics(experiment, run, monkeypatch):
     row = {"scenario": "toy", "seed": 0, "score": 0.5, "late": 3.0}
-    monkeypatch.setattr(validation, "evaluate", lambda *_: [row])
+    monkeypatch.setattr(validation, "evaluate", lambda *_, **__: [row])
     with open_run(experiment("validation.baselines=[]"), run) as folder:
         go_on(folder, until=1000)
     logged = {tag: points for tag, points in curves(run).items() if tag.startswith("validation/")}

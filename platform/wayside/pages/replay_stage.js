@@ -18,7 +18,7 @@ class Stage {
       isFitted: true,
       selection: null,
       due: new Set(),
-      wordsAt: 0,
+      wordsAt: -Infinity,
     });
     this.time = takes[0].episode.times[0];
     this.sides = takes.map((take) => this.addSide(take, takes.length > 1));
