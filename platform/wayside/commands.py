@@ -142,16 +142,22 @@ def run_bench(arguments: Namespace) -> None:
     domains = [domain for domain in named if type(domain).bench_source is not Domain.bench_source]
     if not domains:
         raise InputError(f"there is no benchmark for {', '.join(domain.name for domain in named)}")
-    if len(domains) > 1 and (option := "--json" if arguments.json else "--scenario" if arguments.scenario else None):
-        raise InputError(f"{option} is for one domain; name one of {', '.join(domain.name for domain in domains)}")
+    if len(domains) > 1 and arguments.scenario:
+        raise InputError(f"--scenario is for one domain; name one of {', '.join(domain.name for domain in domains)}")
     if arguments.json:
         check_output_file(arguments.json, [])
+    cases = [(domains[0], source) for name in arguments.scenario for source in open_sources(domains[0], name)]
+    for domain in domains:
+        for agents in arguments.agents or (() if arguments.scenario else domain.bench_agents):
+            try:
+                cases.append((domain, domain.bench_source(agents)))
+            except (InputError, ValueError) as error:
+                if arguments.domain:
+                    raise InputError(f"--agents: {domain.name} has no benchmark of {agents:,} agents") from error
+                print(f"Leaving out {domain.name}, which has no benchmark of {agents:,} agents", file=sys.stderr)
     from wayside.bench.run import bench
 
-    for domain in domains:
-        sources = [source for scenarios in arguments.scenario for source in open_sources(domain, scenarios)]
-        sources += map(domain.bench_source, arguments.agents or (() if sources else domain.bench_agents))
-        bench(domain, sources, arguments.seconds, arguments.json, learning=not arguments.simulator)
+    bench(cases, arguments.seconds, arguments.json, learning=not arguments.simulator)
 
 
 def run_list(arguments: Namespace) -> None:

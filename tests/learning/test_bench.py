@@ -4,6 +4,7 @@ import pytest
 
 from toy_domains import SIGNS
 from wayside.bench import run, stock
+from wayside.cli import main
 from wayside.config import Config, Learning, Resources
 from wayside_envs.contract import Peer
 
@@ -15,7 +16,7 @@ def test_bench_prints_and_saves_each_line_beside_its_peer(ray_running, monkeypat
     monkeypatch.setattr(stock, "RUNNERS", 1)
     monkeypatch.setattr(type(SIGNS), "bench", lambda *_: [Peer("steps", 3000.0, "snail", 2.0, 2000)])
     monkeypatch.setenv("COLUMNS", "140")
-    run.bench(SIGNS, [SIGNS.bench_source(25)], 0.01, tmp_path / "bench.json")
+    run.bench([(SIGNS, SIGNS.bench_source(25))], 0.01, tmp_path / "bench.json")
 
     lines = json.loads((tmp_path / "bench.json").read_text())["lines"]
     assert [line["target"] for line in lines] == [2000, 5, 0.65, 25]
@@ -25,4 +26,13 @@ def test_bench_prints_and_saves_each_line_beside_its_peer(ray_running, monkeypat
     # An agent of this toy makes 2 or 3 decisions in an episode of 6 steps.
     assert 1.5 < lines[3]["ours"] / lines[1]["ours"] < 3.5
     printed = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
-    assert "25 agents: steps, against snail 3,000 2 1,500.00x 2000x missed" in printed
+    assert "signs, 25 agents: steps, against snail 3,000 2 1,500.00x 2000x missed" in printed
+
+
+def test_without_a_domain_each_is_timed_at_the_sizes_that_it_has(monkeypatch, capsys):
+    monkeypatch.setattr(run, "bench", lambda cases, *_, **__: timed.extend(cases))
+    timed = []
+    assert main(["bench", "--agents", "25"]) == 0
+    assert {domain.name: source.max_agents for domain, source in timed} == {"cargo": 25, "rail": 25, "signals": 25}
+    assert "Leaving out logiflow" in capsys.readouterr().err
+    assert main(["bench", "rail", "--agents", "5000"]) == 2

@@ -15,23 +15,27 @@ STOCK_TARGET, BARE_TARGET, AGENT_STEPS_TARGET = 5, 0.65, 25
 
 
 def bench(
-    domain: Domain, sources: list[Source], seconds: float, json_path: Path | None = None, learning: bool = True
+    cases: list[tuple[Domain, Source]], seconds: float, json_path: Path | None = None, learning: bool = True
 ) -> None:
     """Each measurement lasts at least `seconds`, not counting its start-up."""
     lines = []
     with open_display() as display:
-        for source in sources:
+        for domain, source in cases:
             count = source.max_agents
-            display.status(f"{count} agents: timing the simulator")
+            display.status(f"{domain.name}, {count} agents: timing the simulator")
             peers = domain.bench(source, seconds)
             if learning:
                 peers += learning_peers(_experiment(domain, source), seconds, display)
-            lines += [(count, peer) for peer in peers]
+            lines += [(domain.name, count, peer) for peer in peers]
     print_table(["per second", "Wayside", "peer", "ratio", "target"], [_cells(*line) for line in lines])
     if json_path:
         machine = {"system": platform.platform(), "cores": os.cpu_count()}
-        figures = [{"agents": count, **peer._asdict(), "ratio": peer.ours / peer.peer} for count, peer in lines]
-        document = {"domain": domain.name, "seconds": seconds, "machine": machine, "lines": figures}
+        figures = [
+            {"domain": name, "agents": count, **peer._asdict(), "ratio": peer.ours / peer.peer}
+            for name, count, peer in lines
+        ]
+        names = ", ".join(dict.fromkeys(domain.name for domain, _ in cases))
+        document = {"domain": names, "seconds": seconds, "machine": machine, "lines": figures}
         json_path.write_text(json.dumps(document, indent=2) + "\n")
 
 
@@ -71,8 +75,8 @@ def _experiment(domain: Domain, source: Source) -> Experiment:
     return Experiment("bench", config, domain, options, domain.spec(options), [[source]], [source.name], [source])
 
 
-def _cells(agents: int, line: Peer) -> list[str]:
+def _cells(domain: str, agents: int, line: Peer) -> list[str]:
     ratio = line.ours / line.peer
     verdict = f"{line.target:g}x {'met' if ratio >= line.target else 'missed'}"
-    title = f"{agents} agents: {line.what}, against {line.peer_name}"
+    title = f"{domain}, {agents} agents: {line.what}, against {line.peer_name}"
     return [title, f"{line.ours:,.0f}", f"{line.peer:,.0f}", f"{ratio:,.2f}x", verdict]
