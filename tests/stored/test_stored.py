@@ -12,19 +12,28 @@ from wayside.player import load_player
 from wayside.train import train
 from wayside_envs.registry import open_sources
 
-RUN = Path(__file__).with_name("run-1")
+STORED = Path(__file__).parent
+SCORES = {
+    "run-1": ("rail/medium", [0.265083, 0.331171, 0.297467]),
+    "run-2": ("signals/medium", [0.351338, 0.631351, 0.394246]),
+}
+"""By the format of the run's policies: what the version that wrote it scored on three seeds."""
 
 
-@pytest.mark.parametrize("part", ["policy", "checkpoints/000000004980"])
-def test_a_policy_of_format_1_scores_what_it_did(part):
-    domain, options, factory = load_player(RUN / part)
-    rows = evaluate(domain, options, factory, open_sources(domain, "rail/medium"), range(3))
-    assert [row["score"] for row in rows] == pytest.approx([0.265083, 0.331171, 0.297467], abs=1e-6)
+@pytest.mark.parametrize("name", SCORES)
+@pytest.mark.parametrize("part", ["policy", "checkpoints/*"])
+def test_a_stored_policy_scores_what_it_did(name, part):
+    (folder,), (scenario, scores) = (STORED / name).glob(part), SCORES[name]
+    domain, options, factory = load_player(folder)
+    rows = evaluate(domain, options, factory, open_sources(domain, scenario), range(3))
+    assert [row["score"] for row in rows] == pytest.approx(scores, abs=1e-6)
 
 
-def test_a_run_of_format_1_resumes(ray_running, tmp_path, capsys):
-    run = shutil.copytree(RUN, tmp_path / "run")
+@pytest.mark.parametrize("name", SCORES)
+def test_a_stored_run_resumes(name, ray_running, tmp_path, capsys):
+    run = shutil.copytree(STORED / name, tmp_path / "run")
+    (stored,) = checkpoints(run)
     train(load_experiment(run / "config.yaml", ["stop.decisions=6000"]), run, resume=True)
-    assert "after 4,980 decisions" in capsys.readouterr().out
+    assert f"after {stored:,} decisions" in capsys.readouterr().out
     assert checkpoints(run)[-1] >= 6000
     assert_unbroken(run)
