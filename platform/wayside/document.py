@@ -193,11 +193,20 @@ class Document:
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             cause = ", ".join(filter(None, [error.context, error.problem]))
-            raise InputError(f"{at(mark.line if mark else 0)}: not valid YAML: {cause}") from error
+            raise InputError(f"{at(mark.line if mark else 0)}: not valid YAML: {cause}{_unseen(text)}") from error
         except yaml.YAMLError as error:
             raise self.error(key, f"not UTF-8 text: {str(error).splitlines()[0]}") from error
         except RecursionError as error:
             raise self.error(key, f"nested deeper than {MAX_DEPTH}") from error
+
+
+def _unseen(text: str | bytes) -> str:
+    """Text pasted from a web page looks right, and YAML stumbles over it a line or more later."""
+    lines = (text.decode(errors="replace") if isinstance(text, bytes) else text).splitlines()
+    for number, line in enumerate(lines, start=1):
+        if "\N{NO-BREAK SPACE}" in line.partition("#")[0]:
+            return f"; line {number} has a non-breaking space, which YAML does not take for a space"
+    return ""
 
 
 def _dotted(key: Key) -> str:

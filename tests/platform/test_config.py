@@ -143,6 +143,7 @@ def test_a_file_as_people_save_it_gives_the_same_config(saved):
         ("name: second\n      ", "", "line 16: curriculum.stages.1.name: is missing"),
         ("gap: 0", "runners: 0", "line 20: curriculum.stages.1.scenarios.1.runners: this key is given twice"),
         ("  prize", "\tprize", "line 3: not valid YAML"),
+        ("domain: ", "domain:\xa0", "line 1 has a non-breaking space"),
         ("prize: 2", "prize: !!python/name:os.getcwd ''", "line 3: not valid YAML"),
         ("relay_domain:RELAY", "pettingzo", "line 1: domain: unknown domain 'pettingzo'; did you mean 'pettingzoo'?"),
     ],
