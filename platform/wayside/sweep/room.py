@@ -1,8 +1,9 @@
 """What a trial reserves, and how many fit."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+import joblib
 
 from wayside.config import Resources
 from wayside.launcher import on_cluster, prepare_ray, ray_session, wait_for_room
@@ -25,7 +26,7 @@ def room_for_trials(asked: Iterable[Resources], parallel: int | None) -> Iterato
     import ray
 
     is_own = not on_cluster() and not ray.is_initialized()
-    with ray_session(cpus * (parallel or max(_cores() // cpus, 1)) if is_own else 0):
+    with ray_session(cpus * (parallel or max(joblib.cpu_count() // cpus, 1)) if is_own else 0):
         total = ray.cluster_resources()
         for kind, needed in {"CPU": cpus, "GPU": gpus}.items():
             if needed > total.get(kind, 0):
@@ -36,7 +37,3 @@ def room_for_trials(asked: Iterable[Resources], parallel: int | None) -> Iterato
         if not is_own:
             wait_for_room(cpus, gpus)
         yield parallel or int(total["CPU"]) // min(map(len, needs))
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
