@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wayside_envs.archives import fault
 from wayside_envs.errors import InputError
 from wayside_envs.rail.network import MAX_SIDE, NOWHERE, Cell, Network
 from wayside_envs.rail.scenario import Stop
@@ -25,8 +26,7 @@ def inside(place: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        name = str(place)
-        raise InputError(f"{name if name.isprintable() else repr(name)}: {error}") from None
+        raise fault(place, str(error)) from None
 
 
 def shown(value: object) -> str:
