@@ -50,6 +50,8 @@ def open_sources(domain: Domain, scenarios: str | Path | Mapping[str, Any], opti
         return domain.sources(names[str(scenarios)], options)
     path = user_path(scenarios)
     if not scenarios or not path.exists():
+        if (other := str(scenarios).partition("/")[0]) != domain.name and other in domain_names():
+            raise InputError(f"{scenarios}: belongs to the domain {other}, and a scenario of {domain.name} is needed")
         raise InputError(f"{scenarios}: no such file, folder or built-in scenario{suggest(str(scenarios), [*names])}")
     return domain.sources(path, options)
 

@@ -92,6 +92,7 @@ def test_saved_actions_never_share_a_file():
         (["train", "~no-such-user.yaml"], "no such file or shipped config"),
         (["train", "nothing.yaml"], "no such file or shipped config"),
         (["train", "solo.json", "--out", "x", "a"], "'a' is not of the form key=value"),
+        (["evaluate", "logiflow/pretrained", "rail/small"], "belongs to the domain rail"),
         (["bench", "pettingzoo"], "no benchmark for pettingzoo"),
     ],
 )

@@ -128,7 +128,7 @@ class Railway(NamedTuple):
             stops=scenario.stops,
             platforms=platforms,
             is_platform=np.zeros(len(network.nodes), np.bool_),
-            by_departure=departures.argsort().astype(np.int32),
+            by_departure=departures.argsort(kind="stable").astype(np.int32),
             active=np.zeros(count, np.int32),
             holder=np.full(network.resource_count, NOBODY, np.int16),
             claimant=np.full(network.resource_count, NOBODY, np.int16),
