@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from wayside.config import Experiment, find_config, is_sweep, load_experiment, scenario_settings
 from wayside.document import Document
-from wayside.player import find_export
+from wayside.player import find_export, shipped_policies
 from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
@@ -70,7 +70,7 @@ def _named_paths(experiment: Experiment) -> Iterator[Path]:
     """Scenarios, the policy to start from, and each setting of the generator or the options whose type is `Path`."""
     config, domain = experiment.config, experiment.domain
     yield from _paths_within(experiment.options)
-    if config.start_from and config.start_from not in [f"{domain.name}/{name}" for name in domain.pretrained]:
+    if config.start_from and config.start_from not in shipped_policies(domain):
         yield Path(config.start_from)
     for entry in _scenarios(experiment):
         if isinstance(entry, dict):

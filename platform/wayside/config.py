@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from wayside.document import Document, Key
-from wayside.player import find_export
+from wayside.player import find_export, shipped_policies
 from wayside.policy import NetworkPolicy, policy_ids
 from wayside_envs.contract import Domain, Settings, Source, Spec
 from wayside_envs.errors import InputError
@@ -256,7 +256,7 @@ def build_experiment(name: str, document: Document, opener: Callable[..., list[S
 def _starting_policy(config: Config, domain: Domain, options: Settings) -> NetworkPolicy | None:
     if config.start_from is None:
         return None
-    shipped = {f"{domain.name}/{name}": folder for name, folder in domain.pretrained.items()}
+    shipped = shipped_policies(domain)
     folder = find_export(shipped.get(config.start_from) or user_path(config.start_from))
     if folder is None:
         raise InputError(f"{config.start_from}: is not a trained policy{suggest(config.start_from, [*shipped])}")

@@ -59,7 +59,7 @@ def load_player(policy: str | Path, domain_name: str | None = None, assignments:
         options = read_options(domain, assignments)
         return Player(domain, options, LanguageModel(domain, options))
 
-    shipped = {f"{domain.name}/{name}": folder for name, folder in domain.pretrained.items()} if domain else {}
+    shipped = shipped_policies(domain) if domain else {}
     path = shipped[str(policy)] if policy in shipped else user_path(policy)
     if not policy or not path.exists():
         hint = suggest(str(policy), [*baselines, *shipped])
@@ -77,6 +77,11 @@ def load_player(policy: str | Path, domain_name: str | None = None, assignments:
     check_domain(folder, description, domain)
     options = _stored_options(domain, folder / DESCRIPTION_FILE, description.options, list(assignments))
     return Player(domain, options, NetworkPolicy.load(folder, domain, options).factory)
+
+
+def shipped_policies(domain: Domain) -> dict[str, Path]:
+    """The folder of each trained policy that comes with the domain, by its full name."""
+    return {f"{domain.name}/{name}": folder for name, folder in domain.pretrained.items()}
 
 
 def is_language_model(policy: str, domain: Domain | None) -> bool:
