@@ -33,9 +33,9 @@ from wayside import views
 from wayside.evaluate import evaluate, summarize
 from wayside.judging.comparison import compare
 from wayside.judging.matches import play_all
-from wayside.pages.replay import film
-from wayside.pages.replay_page import replay_page
 from wayside.player import Player, load_player
+from wayside.replays.replay import film
+from wayside.replays.replay_page import replay_page
 from wayside.serving.episodes import Episodes
 from wayside.serving.run import build_server, listen
 from wayside.serving.tasks import Tasks

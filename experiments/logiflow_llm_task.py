@@ -10,7 +10,7 @@ from typing import Any
 from wayside.evaluate import summarize
 from wayside.learning.seeds import TRAINING_SEEDS
 from wayside.player import load_player
-from wayside_envs.contract import Baseline, Settings
+from wayside_envs.contract import PolicyFactory, Settings
 from wayside_envs.dialect import Game, find_object
 from wayside_envs.errors import InputError
 from wayside_envs.logiflow.dialect import Action, LogiFlowDialect
@@ -31,7 +31,7 @@ HORIZON = 12
 
 
 @functools.cache
-def teacher() -> Baseline:
+def teacher() -> PolicyFactory:
     return load_player("logiflow/pretrained").factory
 
 

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from wayside.cli.terminal import print_table
 from wayside.config import load_experiment
 from wayside.launcher import ray_session
-from wayside.terminal import print_table
 
 WARM_UP, ITERATIONS, SYNCS = 5, 12, 50
 NODES, CORES, LINK_BYTES_PER_SECOND = 64, 16, 10e9 / 8
@@ -33,7 +33,7 @@ def measure(algorithm: Any) -> dict[str, float]:
     """On the config's last stage, with one remote runner."""
     import ray
 
-    from wayside.learning.runner import Order
+    from wayside.learning.env_runner import Order
 
     runners, learners = algorithm.env_runner_group, algorithm.learner_group
     update, updates = learners.update, []

@@ -22,10 +22,10 @@ import psutil
 from pydantic import ConfigDict
 from pydantic_core import from_json
 
+from wayside.cli.terminal import print_table
 from wayside.player import load_player
 from wayside.serving.messages import encode
 from wayside.serving.tasks import Tasks, open_tasks
-from wayside.terminal import print_table
 from wayside_envs.dialect import Game, as_data, dialect_of
 
 

@@ -159,7 +159,7 @@ class Simulator(ABC):
 Policy = Callable[[Rows], np.ndarray]
 """Gives one allowed action for each row."""
 
-Baseline = Callable[[Simulator, int], Policy]
+PolicyFactory = Callable[[Simulator, int], Policy]
 """Builds a rule for a simulator and a seed."""
 
 
@@ -190,7 +190,7 @@ class Domain(ABC):
     """The settings that `sources` takes as a mapping."""
     scenarios: Mapping[str, str]
     """The built-in scenarios: name, without the domain's prefix, and description."""
-    baselines: Mapping[str, Baseline]
+    baselines: Mapping[str, PolicyFactory]
     """The rules, by name without the domain's prefix. The first line of a docstring describes each."""
     pretrained: Mapping[str, Path] = {}
     """The trained policies that come with the domain: name, without its prefix, and the folder of the export."""

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 from typing_extensions import TypedDict
 
-from wayside_envs.contract import CHOOSING, Baseline, Domain, Rows, Settings, Simulator
+from wayside_envs.contract import CHOOSING, Domain, PolicyFactory, Rows, Settings, Simulator
 from wayside_envs.errors import InputError
 
 PASS = {"pass": True}
@@ -206,7 +206,7 @@ class Game:
     """One episode on the domain's referee. An `advisor` is a policy that follows along, and can be asked what to do."""
 
     def __init__(
-        self, domain: Domain, options: Settings, scenario: Any, advisor: Baseline | None = None, seed: int = 0
+        self, domain: Domain, options: Settings, scenario: Any, advisor: PolicyFactory | None = None, seed: int = 0
     ) -> None:
         self.simulator = domain.referee(scenario, options)
         self._advisor = advisor(self.simulator, seed) if advisor else None

@@ -1,3 +1,3 @@
-from wayside.cli import main
+from wayside.cli.main import main
 
 raise SystemExit(main())

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from wayside.terminal import print_split_table, print_table
-from wayside_envs.contract import Baseline, Domain, Policy, Settings, Simulator, Source
+from wayside.cli.terminal import print_split_table, print_table
+from wayside_envs.contract import Domain, Policy, PolicyFactory, Settings, Simulator, Source
 from wayside_envs.errors import InputError
 
 RESAMPLES = 2000
@@ -19,7 +19,7 @@ RESAMPLES = 2000
 def evaluate(
     domain: Domain,
     options: Settings,
-    policy_factory: Baseline,
+    policy_factory: PolicyFactory,
     sources: Sequence[Source],
     seeds: Sequence[int],
     save_actions: Path | None = None,
@@ -32,7 +32,7 @@ def evaluate(
 def play_episodes(
     domain: Domain,
     options: Settings,
-    policy_factory: Baseline,
+    policy_factory: PolicyFactory,
     sources: Sequence[Source],
     seeds: Sequence[int],
     save_actions: Path | None = None,
@@ -49,7 +49,7 @@ def play_episodes(
 def play_episode(
     domain: Domain,
     options: Settings,
-    policy_factory: Baseline,
+    policy_factory: PolicyFactory,
     scenario: Any,
     seed: int,
     save_as: Path | None = None,

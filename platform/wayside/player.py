@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wayside.document import Document
+from wayside.config.document import Document
 from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE, Description, NetworkPolicy, check_domain
-from wayside_envs.contract import Baseline, Domain, Policy, Settings, Simulator
+from wayside_envs.contract import Domain, Policy, PolicyFactory, Settings, Simulator
 from wayside_envs.errors import InputError
 from wayside_envs.paths import user_path
 from wayside_envs.registry import domain_names, domain_of, load_domain, suggest
@@ -23,7 +23,7 @@ class Player(NamedTuple):
 
     domain: Domain
     options: Settings
-    factory: Baseline
+    factory: PolicyFactory
 
     def under(self, options: Settings) -> "Player":
         """The same policy with other options, which must leave the domain's `Spec` as it is."""
@@ -32,10 +32,10 @@ class Player(NamedTuple):
 
 
 class LanguageModel:
-    """A `Baseline` that travels without its key: each process finds the endpoint in its own environment."""
+    """A `PolicyFactory` that travels without its key: each process finds the endpoint in its own environment."""
 
     def __init__(self, domain: Domain, options: Settings) -> None:
-        from wayside.agent.model import model_baseline
+        from wayside.llm.model import model_baseline
 
         self._made_from, self._baseline = (domain, options), model_baseline(domain, options)
 

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from wayside.document import Document
+from wayside.config.document import Document
 from wayside_envs.contract import Domain, Rows, Settings, Simulator, Spec
 from wayside_envs.errors import InputError
 
@@ -99,7 +99,7 @@ class NetworkPolicy:
         return {policy_id: [len(bias) for _, bias in layers[:-1]] for policy_id, layers in self.actors.items()}
 
     def factory(self, simulator: Simulator, seed: int) -> Self:
-        """The policy in the form of a `Baseline`."""
+        """The policy in the form of a `PolicyFactory`."""
         return self
 
     def save(self, folder: Path) -> None:

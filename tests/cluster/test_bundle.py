@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 import sumo_street
-from wayside import bundle
-from wayside.cli import main
+from wayside.cli.main import main
+from wayside.cluster import bundle
 from wayside.config import load_experiment
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep

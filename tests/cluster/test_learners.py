@@ -6,8 +6,8 @@ from ray.rllib.core.columns import Columns
 
 from wayside.config import load_experiment
 from wayside.learning import algorithm as algorithms
+from wayside.learning.env_runner import ArrayRunner, Order
 from wayside.learning.learner import MEASURES, BatchFacts
-from wayside.learning.runner import ArrayRunner, Order
 from wayside_envs.errors import InputError
 
 

@@ -9,8 +9,8 @@ import cloudpickle
 import pytest
 
 from compare.fares import FARES, NAME, WAYS, always, save_policy
-from wayside import tally
-from wayside.cli import main
+from wayside.cli import episode_progress as tally
+from wayside.cli.main import main
 from wayside.judging import matches, workers
 from wayside.player import load_player
 
@@ -130,7 +130,7 @@ def test_a_language_model_shows_its_unusable_replies(monkeypatch, capsys):
 
         return factory
 
-    monkeypatch.setitem(sys.modules, "wayside.agent.model", SimpleNamespace(model_baseline=model_baseline))
+    monkeypatch.setitem(sys.modules, "wayside.llm.model", SimpleNamespace(model_baseline=model_baseline))
     save_policy("net", tax=10)
     result = found("llm", "net", "fares/pair", "--episodes", "3")
     assert [row.get("unusable_replies") for row in result["episodes"]] == [10, 11, 12, None, None, None]

@@ -6,15 +6,15 @@ import pytest
 from markupsafe import Markup
 
 from compare.fares import FARES, NAME, WAYS, save_policy
-from wayside.cli import main
+from wayside.cli.main import main
 from wayside.config import load_experiment
-from wayside.events import EventLog
-from wayside.judging import report
-from wayside.judging.history import read_history
-from wayside.pages.page import page
 from wayside.player import load_player
-from wayside.run_description import describe
-from wayside.storage import locate
+from wayside.reports import run_report as report
+from wayside.reports.history import read_history
+from wayside.reports.page import page
+from wayside.storage.events import EventLog
+from wayside.storage.paths import locate
+from wayside.storage.run_description import describe
 
 ODD = "_$x^$ </script><img src=x> & 東京"
 REPORT = ["report", "run", "--domain", NAME, "--seed", "0", "--episodes", "2"]

@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 from curves import assert_unbroken, checkpoints, curves
-from wayside.learning.checkpoint import read_state
-from wayside.run_folder import open_run
-from wayside.train import train
+from wayside.storage.checkpoint_state import read_state
+from wayside.storage.run_folder import open_run
+from wayside.training.loop import train
 from wayside_envs.errors import InputError
 
 ENDLESS = "stop.decisions=1e12"
@@ -22,7 +22,7 @@ WAYSIDE = [sys.executable, "-m", "wayside"]
 KILLED_IN_A_CHECKPOINT = """
 import os, signal, sys
 from pathlib import Path
-from wayside.cli import main
+from wayside.cli.main import main
 
 def fsync_or_die(descriptor, fsync=os.fsync):
     fsync(descriptor)

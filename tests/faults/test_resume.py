@@ -15,10 +15,10 @@ from curves import assert_unbroken, checkpoints, curves
 from object_store import ObjectStore
 from toy_domains import ScriptedSimulator
 from wayside.learning.algorithm import PPO
-from wayside.learning.checkpoint import read_state
 from wayside.policy import NetworkPolicy
-from wayside.storage import locate
-from wayside.train import train
+from wayside.storage.checkpoint_state import read_state
+from wayside.storage.paths import locate
+from wayside.training.loop import train
 from wayside_envs.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("ray_running")

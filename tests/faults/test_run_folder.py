@@ -12,13 +12,14 @@ import pytest
 from curves import assert_unbroken, checkpoints, curves
 from object_store import ObjectStore
 from toy_domains import SIGNS
-from wayside import lock, validation
 from wayside.config import load_experiment
 from wayside.evaluate import print_comparison
-from wayside.learning.checkpoint import write_state
 from wayside.policy import NetworkPolicy
-from wayside.run_folder import open_run
-from wayside.storage import locate, new_folder
+from wayside.storage import lock
+from wayside.storage.checkpoint_state import write_state
+from wayside.storage.paths import locate, new_folder
+from wayside.storage.run_folder import open_run
+from wayside.training import validation
 from wayside_envs.contract import random_policy
 from wayside_envs.errors import InputError
 

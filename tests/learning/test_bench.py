@@ -4,7 +4,7 @@ import pytest
 
 from toy_domains import SIGNS
 from wayside.bench import run, stock
-from wayside.cli import main
+from wayside.cli.main import main
 from wayside.config import Config, Learning, Resources
 from wayside_envs.contract import Peer
 

@@ -9,7 +9,7 @@ from tracks import draw, train
 from wayside.config import load_experiment
 from wayside.learning.algorithm import algorithm_config
 from wayside.learning.draw import draw_actions
-from wayside.learning.runner import ArrayRunner, Order
+from wayside.learning.env_runner import ArrayRunner, Order
 from wayside.learning.seeds import TRAINING_SEEDS
 from wayside.learning.supply import CappedSupply
 from wayside_envs.rail.files.writing import write_scenario

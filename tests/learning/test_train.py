@@ -10,7 +10,7 @@ import pytest
 from curves import curves
 from wayside.config import load_experiment
 from wayside.player import load_player
-from wayside.train import train
+from wayside.training.loop import train
 from wayside_envs.errors import InputError
 
 TESTS = Path(__file__).parents[1]

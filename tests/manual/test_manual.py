@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from shared_data import ECML, RESCO, needs_data, needs_resco
-from wayside import cli
+from wayside.cli import main as cli
 from wayside.config import find_config, is_sweep, load_experiment, shipped_configs
-from wayside.document import Document
+from wayside.config.document import Document
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
 from wayside_envs.rail.files.writing import write_scenario

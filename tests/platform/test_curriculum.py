@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from wayside.config import CurriculumSettings
-from wayside.curriculum import Curriculum
+from wayside.learning.curriculum import Curriculum
 
 
 def build(sizes, **settings):

@@ -20,7 +20,7 @@ from flatland.envs.rail_env_action import RailEnvActions
 from flatland.envs.rewards import ECML2026Rewards
 
 from shared_data import CURRICULUM, needs_data
-from wayside.cli import main
+from wayside.cli.main import main
 from wayside.evaluate import evaluate
 from wayside.player import load_player
 from wayside.policy import SHARED, NetworkPolicy

@@ -3,8 +3,8 @@ from functools import cache
 import pytest
 
 from tracks import passing_loop, train
-from wayside.pages.replay import film
 from wayside.player import load_player
+from wayside.replays.replay import film
 from wayside_envs.rail.domain import SavedSource
 from wayside_envs.rail.network import EAST, WEST
 from wayside_envs.rail.scenario import Scenario

@@ -8,9 +8,9 @@ from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import render_test
 from PIL import Image, ImageColor, ImageSequence
 
-from wayside.cli import main
-from wayside.pages.animation import animate
-from wayside.pages.picture import Painter
+from wayside.cli.main import main
+from wayside.replays.animation import animate
+from wayside.replays.picture import Painter
 from wayside.views import aec_env, gymnasium_env, parallel_env
 from wayside_envs.drawing import AMBER, TEAL
 from wayside_envs.errors import InputError

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from wayside.pages.live import LiveView, live_page
-from wayside.pages.recording import Recording
-from wayside.pages.replay_page import Take, replay_page
+from wayside.replays.live import LiveView, live_page
+from wayside.replays.recording import Recording
+from wayside.replays.replay_page import Take, replay_page
 from wayside_envs.drawing import AMBER, RED, TEAL, Chart, Fact, Landmark, Layer, Size, State
 from wayside_envs.logiflow.domain import LOGIFLOW
 

@@ -6,11 +6,11 @@ import pytest
 
 from sumo_street import write
 from wayside.evaluate import play_episode
-from wayside.pages import recording as recordings
-from wayside.pages.live import LiveView
-from wayside.pages.recording import Recording
-from wayside.pages.replay import film
 from wayside.player import load_player
+from wayside.replays import recording as recordings
+from wayside.replays.live import LiveView
+from wayside.replays.recording import Recording
+from wayside.replays.replay import film
 from wayside_envs.contract import random_policy
 from wayside_envs.drawing import BLUE, Chart, Fact, Layer, Size, State
 from wayside_envs.errors import InputError

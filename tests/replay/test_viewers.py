@@ -9,8 +9,8 @@ import pytest
 from PIL import ImageColor
 
 from wayside.evaluate import play_out
-from wayside.pages.picture import Painter
-from wayside.pages.recording import Camera, viewer_of
+from wayside.replays.picture import Painter
+from wayside.replays.recording import Camera, viewer_of
 from wayside_envs.drawing import AMBER, BLUE
 from wayside_envs.rail.dynamics import play
 from wayside_envs.rail.network import NOWHERE

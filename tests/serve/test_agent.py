@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from wayside.agent.link import read_url
-from wayside.agent.model import key_variable
-from wayside.cli import main
+from wayside.cli.main import main
+from wayside.llm.link import read_url
+from wayside.llm.model import key_variable
 
 MOVE = '{"source_node": 8, "dest_node": 10, "shipment_volume": 1.5}'
 KEY = "sk-key-of-the-tests"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from wayside.cli import main
+from wayside.cli.main import main
 from wayside.serving import run
 from wayside_envs.errors import InputError
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from wayside.cli import main
+from wayside.cli.main import main
 
 MODEL = os.environ.get("WAYSIDE_TEST_MODEL")
 

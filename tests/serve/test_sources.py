@@ -5,7 +5,7 @@ import json
 import pytest
 import requests
 
-from wayside.cli import main
+from wayside.cli.main import main
 from wayside_envs.cargo.generators.modes import TRANSFER_COST
 
 FIRST = {"task_type": "task_1_time", "cargo_id": 0, "path": [0, 1, 2]}

@@ -16,7 +16,7 @@ import pytest
 
 from shared_data import RESCO, needs_resco
 from sumo_street import DEMAND, network, program, write
-from wayside.cli import main
+from wayside.cli.main import main
 from wayside.evaluate import evaluate
 from wayside_envs.contract import CHOOSING
 from wayside_envs.errors import InputError

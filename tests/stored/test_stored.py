@@ -9,7 +9,7 @@ from curves import assert_unbroken, checkpoints
 from wayside.config import load_experiment
 from wayside.evaluate import evaluate
 from wayside.player import load_player
-from wayside.train import train
+from wayside.training.loop import train
 from wayside_envs.registry import open_sources
 
 STORED = Path(__file__).parent

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from wayside.cli import main
+from wayside.cli.main import main
 from wayside.config import load_experiment, shipped_configs
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep

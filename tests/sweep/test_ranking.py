@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from wayside.storage import locate
+from wayside.storage.paths import locate
 from wayside.sweep.config import SweepConfig
 from wayside.sweep.ranking import Group, ranked
 from wayside.sweep.schedulers import halving

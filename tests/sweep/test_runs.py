@@ -15,14 +15,14 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 
 from curves import curves
 from sweep_domains import BROKEN, CRASHING
-from wayside.cli import main
+from wayside.cli.main import main
 from wayside.config import load_experiment
-from wayside.learning.checkpoint import read_state
-from wayside.lock import is_unused
-from wayside.storage import locate
+from wayside.storage.checkpoint_state import read_state
+from wayside.storage.lock import is_unused
+from wayside.storage.paths import locate
 from wayside.sweep.config import Sweep
 from wayside.sweep.run import run_sweep
-from wayside.train import train
+from wayside.training.loop import train
 from wayside_envs.errors import InputError
 
 TESTS = Path(__file__).parents[1]

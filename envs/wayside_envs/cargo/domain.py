@@ -12,7 +12,7 @@ from wayside_envs.cargo.generators.source import BUILT_IN, GeneratorSettings, ge
 from wayside_envs.cargo.metrics import OBJECTIVES, PENALTIES
 from wayside_envs.cargo.scenario import Scenario
 from wayside_envs.cargo.simulator import SPEC, CargoSimulator, Options
-from wayside_envs.contract import Baseline, Domain, Peer, Simulator, Source, Spec, Supply, random_policy
+from wayside_envs.contract import Domain, Peer, PolicyFactory, Simulator, Source, Spec, Supply, random_policy
 
 
 class Cargo(Domain):
@@ -22,7 +22,7 @@ class Cargo(Domain):
     learning_options = ("blame",)
     generator = GeneratorSettings
     scenarios: Mapping[str, str] = {name: description for name, (description, _) in BUILT_IN.items()}
-    baselines: Mapping[str, Baseline] = {
+    baselines: Mapping[str, PolicyFactory] = {
         "random": random_policy,
         "greedy": greedy,
         "congestion-aware": congestion_aware,

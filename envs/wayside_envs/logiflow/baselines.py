@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from wayside_envs.contract import CHOOSING, Baseline, Policy, Rows, Simulator
+from wayside_envs.contract import CHOOSING, Policy, PolicyFactory, Rows, Simulator
 from wayside_envs.logiflow.published import Move, Observation
 from wayside_envs.logiflow.simulator import LogiFlowSimulator
 from wayside_envs.logiflow.tasks import (
@@ -84,7 +84,7 @@ def pull(seen: Observation, loads: list[float]) -> Move:
 RULES: dict[str, Rule] = {"round-robin": round_robin, "heuristic": heuristic, "resilient": resilient, "pull": pull}
 
 
-def as_baseline(rule: Rule) -> Baseline:
+def as_baseline(rule: Rule) -> PolicyFactory:
     """The rule proposes its move to the simulator, and names an allowed action only to keep to the contract."""
 
     @functools.wraps(rule, assigned=["__doc__"])

@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
-from wayside_envs.contract import Baseline, Domain, Peer, Settings, Simulator, Source, Spec, Supply, random_policy
+from wayside_envs.contract import Domain, Peer, PolicyFactory, Settings, Simulator, Source, Spec, Supply, random_policy
 from wayside_envs.errors import InputError
 from wayside_envs.logiflow.baselines import RULES, as_baseline
 from wayside_envs.logiflow.observation import SPEC
@@ -27,7 +27,9 @@ class LogiFlow(Domain):
     options = Settings
     generator = Generator
     scenarios: Mapping[str, str] = {name: f"{task.title}, {task.steps} steps" for name, task in TASKS.items()}
-    baselines: Mapping[str, Baseline] = {"random": random_policy} | {n: as_baseline(rule) for n, rule in RULES.items()}
+    baselines: Mapping[str, PolicyFactory] = {"random": random_policy} | {
+        n: as_baseline(rule) for n, rule in RULES.items()
+    }
     viewer = "wayside_envs.logiflow.render:LogiFlowViewer"
     dialect = "wayside_envs.logiflow.dialect:LogiFlowDialect"
     pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
-from wayside_envs.rail.twister import next_word
+from wayside_envs.twister import next_word
 
 
 @inline

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wayside_envs.logiflow.tasks import DRAINS, KINDS, NODES, NORTH, TASKS, Order, Scenario, Targets
-from wayside_envs.rail.twister import TWISTER, WORDS
+from wayside_envs.twister import TWISTER, WORDS
 
 LONGEST_TRAVEL = 9
 

@@ -4,7 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from wayside_envs.contract import Baseline, Domain, FileSource, Peer, Simulator, Source, Spec, Supply, random_policy
+from wayside_envs.contract import (
+    Domain,
+    FileSource,
+    Peer,
+    PolicyFactory,
+    Simulator,
+    Source,
+    Spec,
+    Supply,
+    random_policy,
+)
 from wayside_envs.rail.baselines import greedy, shortest_path
 from wayside_envs.rail.files.reading import read_scenarios
 from wayside_envs.rail.generators.source import GeneratedSource, GeneratorSettings
@@ -44,7 +54,7 @@ class Rail(Domain):
     dialect = "wayside_envs.rail.dialect:RailDialect"
     viewer = "wayside_envs.rail.render:RailViewer"
     scenarios: Mapping[str, str] = {name: description for name, (description, _) in BUILT_IN.items()}
-    baselines: Mapping[str, Baseline] = {
+    baselines: Mapping[str, PolicyFactory] = {
         "random": random_policy,
         "shortest-path": shortest_path,
         "greedy": greedy,

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from wayside_envs.compiled import entry
-from wayside_envs.contract import CHOOSING, Baseline, Rows
+from wayside_envs.contract import CHOOSING, PolicyFactory, Rows
 from wayside_envs.rail.interlocking import flatland_action
 from wayside_envs.rail.network import DO_NOTHING
 from wayside_envs.rail.scenario import RandomState, Scenario
@@ -18,7 +18,7 @@ from wayside_envs.rail.state import activate
 class Lockstep:
     """Call `actions` and `advance` in turn. The policy gets the same rows as it does from a simulator on its own."""
 
-    def __init__(self, scenario: Scenario, options: Options, baseline: Baseline, seed: int) -> None:
+    def __init__(self, scenario: Scenario, options: Options, baseline: PolicyFactory, seed: int) -> None:
         unforeseen = replace(scenario, malfunctions=(), random_state=RandomState.draw(np.random.default_rng(0)))
         remaining = iter([unforeseen])
         self._simulator = RailSimulator(1, lambda _: next(remaining, None), options)

@@ -8,7 +8,7 @@ import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
 from wayside_envs.rail.state import STOPPED, Railway, activate, has_platform
-from wayside_envs.rail.twister import copy_state, next_integer, next_is_below
+from wayside_envs.twister import copy_state, next_integer, next_is_below
 
 BLOCK = 1_000_000
 WORDS_PER_DRAW = 2

@@ -7,7 +7,7 @@ import numpy as np
 from wayside_envs.compiled import Record, entry, inline, kernel
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.scenario import Scenario
-from wayside_envs.rail.twister import TWISTER
+from wayside_envs.twister import TWISTER
 
 WAITING, READY, BROKEN_OFF_MAP, MOVING, STOPPED, BROKEN, DONE = range(7)
 """Flatland's train states, with its numbers."""

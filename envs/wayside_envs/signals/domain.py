@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from wayside_envs.contract import Baseline, Domain, Peer, Simulator, Source, Spec, Supply, random_policy
+from wayside_envs.contract import Domain, Peer, PolicyFactory, Simulator, Source, Spec, Supply, random_policy
 from wayside_envs.signals.baselines import actuated, fixed_time, max_pressure
 from wayside_envs.signals.built_in import BUILT_IN, built_in
 from wayside_envs.signals.generators.settings import GeneratorSettings
@@ -25,7 +25,7 @@ class Signals(Domain):
     learning_options = ("upstream_share", "neighbour_share", "engine", "variety")
     generator = GeneratorSettings
     scenarios: Mapping[str, str] = {name: description for name, (description, _) in BUILT_IN.items()}
-    baselines: Mapping[str, Baseline] = {
+    baselines: Mapping[str, PolicyFactory] = {
         "random": random_policy,
         "fixed-time": fixed_time,
         "actuated": actuated,

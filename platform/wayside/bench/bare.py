@@ -5,7 +5,7 @@ import time
 import torch
 
 from wayside.config import Experiment
-from wayside.learning.module import relu_network
+from wayside.learning.rl_module import relu_network
 
 THREADS = 2
 """As many cores as the runner and the learner use together."""

@@ -5,10 +5,10 @@ import os
 import platform
 from pathlib import Path
 
+from wayside.cli.progress import Display, open_display
+from wayside.cli.terminal import print_table
 from wayside.config import MAX_DECISIONS, Config, Experiment
 from wayside.launcher import prepare_ray, ray_session
-from wayside.progress import Display, open_display
-from wayside.terminal import print_table
 from wayside_envs.contract import Domain, Peer, Source
 
 STOCK_TARGET, BARE_TARGET, AGENT_STEPS_TARGET = 5, 0.65, 25

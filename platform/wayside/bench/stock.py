@@ -18,7 +18,7 @@ from ray.rllib.utils.metrics import NUM_AGENT_STEPS_SAMPLED
 from ray.tune import register_env
 
 from wayside.config import Experiment
-from wayside.learning.module import FORBIDDEN_LOGIT, relu_network
+from wayside.learning.rl_module import FORBIDDEN_LOGIT, relu_network
 from wayside.learning.tidy import TidyAlgorithm
 from wayside.views.rllib import RLlibEnv
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from wayside.cli.terminal import print_split_table, printable
 from wayside.evaluate import cell, metric_means
 from wayside.judging.matches import Results
 from wayside.judging.statistics import FEW_EPISODES, Bootstrap
-from wayside.terminal import print_split_table, printable
 from wayside_envs.spreadsheet import inert
 
 ALL_PAIRS_UP_TO = 5

@@ -12,11 +12,11 @@ import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from wayside.cli.episode_progress import counting
 from wayside.evaluate import play_episode
 from wayside.judging.cluster import on_ray
 from wayside.judging.workers import in_processes
 from wayside.player import Player
-from wayside.tally import counting
 from wayside_envs.contract import Source, random_policy
 from wayside_envs.errors import InputError
 from wayside_envs.registry import suggest

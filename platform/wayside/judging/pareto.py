@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wayside.cli.terminal import print_table
 from wayside.evaluate import cell
 from wayside.judging.matches import play_all
 from wayside.player import Player
-from wayside.terminal import print_table
 from wayside_envs.contract import Source
 
 STEPS = 10, 5, 4, 2, 1

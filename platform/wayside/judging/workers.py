@@ -17,7 +17,7 @@ from typing import Any, Protocol
 import cloudpickle
 import psutil
 
-from wayside.terminal import printable
+from wayside.cli.terminal import printable
 
 START_SECONDS = 2.0
 """About what a worker takes to import and to load the compiled simulator."""

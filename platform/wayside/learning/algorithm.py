@@ -17,18 +17,18 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
+from wayside.cluster.algorithm_resources import check_room
 from wayside.config import Experiment
-from wayside.curriculum import Curriculum
 from wayside.launcher import on_cluster
-from wayside.learning.checkpoint import read_state, write_state
+from wayside.learning.curriculum import Curriculum
+from wayside.learning.env_runner import ArrayRunner, Batch, Fragment, Order
 from wayside.learning.learner import MEASURES, ArrayLearner, BatchFacts, Lesson
-from wayside.learning.module import ActorCritic, actor_layers, updates_seen, with_actor
-from wayside.learning.room import check_room
-from wayside.learning.runner import ArrayRunner, Batch, Fragment, Order
+from wayside.learning.metrics import Report
+from wayside.learning.rl_module import ActorCritic, actor_layers, updates_seen, with_actor
 from wayside.learning.seeds import Purpose, stream
 from wayside.learning.tidy import TidyAlgorithm
 from wayside.policy import NetworkPolicy, policy_ids
-from wayside.report import Report
+from wayside.storage.checkpoint_state import read_state, write_state
 from wayside_envs.errors import InputError
 
 LAG = 1

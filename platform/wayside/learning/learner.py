@@ -9,7 +9,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.core.learner.training_data import TrainingData
 
-from wayside.learning.module import ActorCritic
+from wayside.learning.rl_module import ActorCritic
 from wayside.learning.seeds import Purpose, stream
 
 MEASURES = ("policy_loss", "value_loss", "entropy", "kl", "clipped_share")

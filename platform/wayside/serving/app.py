@@ -13,7 +13,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from wayside.pages.live import LiveView, live_page
+from wayside.replays.live import LiveView, live_page
 from wayside.serving.episodes import Episodes
 from wayside.serving.guard import Guard
 from wayside.serving.messages import Refusal, report_loss

@@ -9,8 +9,8 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wayside.secrecy import is_loopback
 from wayside.serving.messages import MAX_MESSAGE, MAX_TRAJECTORY, Refusal
+from wayside.serving.tokens import is_loopback
 
 
 class Guard:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import pydantic_core
 from pydantic import Field
 
-from wayside.terminal import printable
+from wayside.cli.terminal import printable
 from wayside_envs.dialect import EpisodeLost, Message
 from wayside_envs.errors import InputError
 

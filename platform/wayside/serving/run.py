@@ -5,11 +5,11 @@ import sys
 
 import uvicorn
 
-from wayside.secrecy import TOKEN, is_loopback, read_secret
+from wayside.cli.terminal import printable
 from wayside.serving.app import build_app
 from wayside.serving.episodes import Episodes
 from wayside.serving.messages import MAX_TRAJECTORY
-from wayside.terminal import printable
+from wayside.serving.tokens import TOKEN, is_loopback, read_secret
 from wayside_envs.errors import InputError
 
 SHORTEST_TOKEN = 16

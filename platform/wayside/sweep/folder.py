@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from wayside.config import Experiment
-from wayside.lock import claimed, is_unused
-from wayside.storage import Place
+from wayside.storage.lock import claimed, is_unused
+from wayside.storage.paths import StoragePath
 from wayside.sweep.config import Sweep
 from wayside.sweep.ranking import Group
 from wayside.sweep.space import Point
@@ -21,7 +21,7 @@ SWEEP_FILE, TRIALS = "sweep.json", "trials"
 
 class SweepFolder:
     def __init__(
-        self, place: Place, sweep: Sweep, first: Experiment, scratch: Path, check_lock: Callable[[], None]
+        self, place: StoragePath, sweep: Sweep, first: Experiment, scratch: Path, check_lock: Callable[[], None]
     ) -> None:
         """`first` is any of the sweep's experiments."""
         self.place, self.sweep, self.first, self.check_lock = place, sweep, first, check_lock
@@ -91,7 +91,7 @@ def open_sweep(sweep: Sweep, first: Experiment, out: str | Path | None, resume: 
                     (place / SWEEP_FILE).remove()
 
 
-def write_json(file: Place, content: dict[str, Any]) -> None:
+def write_json(file: StoragePath, content: dict[str, Any]) -> None:
     file.write(json.dumps({"format": FORMAT, **content}, indent=2, default=str).encode() + b"\n")
 
 

@@ -3,14 +3,14 @@
 from statistics import fmean
 from typing import Any
 
-from wayside.run_description import CONFIG_FILE
-from wayside.run_folder import VALIDATION_FILE
+from wayside.cli.terminal import print_split_table, printable
+from wayside.storage.run_description import CONFIG_FILE
+from wayside.storage.run_folder import VALIDATION_FILE
 from wayside.sweep.config import SweepConfig
 from wayside.sweep.folder import TRIALS, SweepFolder, write_json
 from wayside.sweep.ranking import Group, ranked
 from wayside.sweep.space import label_text
-from wayside.terminal import print_split_table, printable
-from wayside.validation import Validator
+from wayside.training.validation import Validator
 from wayside_envs.errors import InputError
 
 RESULTS_FILE, BEST_FILE = "results.json", "best.yaml"

@@ -3,18 +3,18 @@
 import shlex
 from pathlib import Path
 
-from wayside.interrupts import catching_interrupts
-from wayside.progress import open_display
-from wayside.storage import Place
-from wayside.stretch import compile_simulator
+from wayside.cli.progress import open_display
+from wayside.cluster.trial_resources import room_for_trials
+from wayside.storage.paths import StoragePath
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
 from wayside.sweep.folder import SweepFolder, open_sweep
 from wayside.sweep.results import report, score_baselines
-from wayside.sweep.room import room_for_trials
+from wayside.training.interrupts import catching_interrupts
+from wayside.training.interval import compile_simulator
 
 
-def run_sweep(sweep: Sweep, out: str | Path | None = None, resume: bool = False) -> Place:
+def run_sweep(sweep: Sweep, out: str | Path | None = None, resume: bool = False) -> StoragePath:
     """Run all trials that have not ended, rank them, and return the sweep's folder."""
     experiments = check_sweep(sweep)
     with catching_interrupts() as interrupts, open_sweep(sweep, experiments[0], out, resume) as folder:

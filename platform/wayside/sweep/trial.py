@@ -9,12 +9,12 @@ from typing import Any
 from ray import tune
 from ray.train._internal.checkpoint_manager import _TrainingResult
 
-from wayside.checkpoints import staging
 from wayside.learning.seeds import TRAINING_SEEDS
-from wayside.storage import locate
-from wayside.stretch import learn_until_checkpoint
+from wayside.storage.checkpoints import staging
+from wayside.storage.paths import locate
 from wayside.sweep.parcel import ERROR, HANDOVER, PARCELS, ROUND, SCORE, Handover, Parcel, read_files, write_files
-from wayside.validation import Validator
+from wayside.training.interval import learn_until_checkpoint
+from wayside.training.validation import Validator
 from wayside_envs.errors import InputError
 
 

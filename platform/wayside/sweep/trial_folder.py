@@ -8,15 +8,15 @@ from pydantic import BaseModel, ValidationError
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
-from wayside.checkpoints import Checkpoints
 from wayside.config import Experiment
-from wayside.events import PREFIX, EventLog, as_records
-from wayside.run_description import describe
-from wayside.run_folder import EVENTS
-from wayside.storage import Place
+from wayside.storage.checkpoints import Checkpoints
+from wayside.storage.events import PREFIX, EventLog, as_records
+from wayside.storage.paths import StoragePath
+from wayside.storage.run_description import describe
+from wayside.storage.run_folder import EVENTS
 from wayside.sweep.parcel import Files, Parcel, read_files, write_files
 from wayside.sweep.space import Point, label_text
-from wayside.validation import BEST_BASELINE, LEAD, Validator
+from wayside.training.validation import BEST_BASELINE, LEAD, Validator
 from wayside_envs.errors import InputError
 
 PROGRESS_FILE, ERROR_FILE = "trial.json", "error.txt"
@@ -52,7 +52,7 @@ class Progress(BaseModel):
 
 
 class TrialFolder:
-    def __init__(self, place: Place, scratch: Path, point: Point, seed: int) -> None:
+    def __init__(self, place: StoragePath, scratch: Path, point: Point, seed: int) -> None:
         self.place, self.name = place, place.path.rpartition("/")[2]
         self.progress = Progress(values=point, seed=seed)
         self._checkpoints, self._scratch = Checkpoints(place), scratch / self.name

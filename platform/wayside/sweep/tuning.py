@@ -16,11 +16,11 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.search import SearchAlgorithm
 
-from wayside.progress import Display
+from wayside.cli.progress import Display
+from wayside.cluster.trial_resources import bundles
 from wayside.sweep.checks import checked_experiment
 from wayside.sweep.folder import SweepFolder
 from wayside.sweep.parcel import ERROR, HANDOVER, PARCELS, Handover
-from wayside.sweep.room import bundles
 from wayside.sweep.schedulers import Population, halving
 from wayside.sweep.search import propose
 from wayside.sweep.space import point_text

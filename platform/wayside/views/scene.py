@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from wayside.pages.picture import Painter
-from wayside.pages.recording import viewer_of
+from wayside.replays.picture import Painter
+from wayside.replays.recording import viewer_of
 from wayside_envs.contract import CHOOSING, Domain, Rows, Settings, Source
 from wayside_envs.drawing import Viewer
 from wayside_envs.errors import InputError

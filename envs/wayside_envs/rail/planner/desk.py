@@ -11,7 +11,7 @@ from wayside_envs.rail.planner.tuning import Tuning
 from wayside_envs.rail.routing import entry_cost
 from wayside_envs.rail.scenario import RandomState
 from wayside_envs.rail.scene import Scene
-from wayside_envs.rail.twister import TWISTER
+from wayside_envs.twister import TWISTER
 
 VISITS_A_STATE = 12
 """Timing or copying this many visits counts as much work as one state of a search."""

@@ -11,7 +11,7 @@ from wayside_envs.rail.planner.neighbours import can_replan, gather, is_among
 from wayside_envs.rail.planner.plan import cut_short
 from wayside_envs.rail.planner.search import find_route
 from wayside_envs.rail.scene import NONE, TICK, Scene
-from wayside_envs.rail.twister import next_integer
+from wayside_envs.twister import next_integer
 
 ATTEMPT_STATES = 5_000
 """A search for an improvement is given up after this many."""

@@ -5,7 +5,7 @@ import numpy as np
 from wayside_envs.compiled import Record, inline, kernel
 from wayside_envs.rail.interlocking import time_through
 from wayside_envs.rail.scene import NONE, TICK
-from wayside_envs.rail.twister import next_integer, next_is_below
+from wayside_envs.twister import next_integer, next_is_below
 
 
 @kernel

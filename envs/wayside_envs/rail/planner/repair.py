@@ -13,7 +13,7 @@ from wayside_envs.rail.planner.search import MOST_STATES
 from wayside_envs.rail.scenario import MAX_TIME
 from wayside_envs.rail.scene import NONE, TICK, Scene
 from wayside_envs.rail.state import DONE
-from wayside_envs.rail.twister import next_is_below
+from wayside_envs.twister import next_is_below
 
 LEAST_GAIN = 0.01
 LEAST_REGRET = 1.0

@@ -1,0 +1,1 @@
+"""The `wayside` command: arguments, progress and tables."""

@@ -1,0 +1,1 @@
+"""Episodes as pages, pictures and animations."""
