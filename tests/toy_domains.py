@@ -62,8 +62,7 @@ class ScriptedSimulator(Simulator):
             self.slices[scene] = slice(start, start := start + len(rows.scene))
             self.agent_steps += scenario.agent_count
             parts.append(rows)
-        *columns, _ = zip(*parts, strict=True)
-        return Rows(*map(np.concatenate, columns), episodes)
+        return Rows.concatenate(parts)._replace(episodes=episodes)
 
 
 class ToyDomain(Domain):

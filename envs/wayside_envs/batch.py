@@ -12,6 +12,7 @@ from wayside_envs.compiled import entry, fingerprint
 from wayside_envs.contract import CHOOSING, Episode, Rows, Simulator, Spec, Supply
 
 Scene = TypeVar("Scene", bound=tuple)
+_EPISODES = Rows._fields.index("episodes")
 
 
 class Table(NamedTuple):
@@ -26,6 +27,10 @@ class Table(NamedTuple):
     reward: np.ndarray
     elapsed: np.ndarray
     status: np.ndarray
+    entities: Any = None
+    entity_mask: Any = None
+    image: Any = None
+    reward_parts: Any = None
 
 
 class SceneBatch(Simulator, Generic[Scene]):
@@ -39,7 +44,7 @@ class SceneBatch(Simulator, Generic[Scene]):
         self._supply = supply
         self._running = np.zeros(scenes, np.bool_)
         self._compiled: Any = None
-        self._table = Table(*Rows.blank(0, spec)[:-1])
+        self._table = Table(**Rows.blank(0, spec).arrays)
         self._sizes = np.zeros(scenes, np.int64)
         self._row_count = 0
         self._has_room = True
@@ -76,7 +81,9 @@ class SceneBatch(Simulator, Generic[Scene]):
         ended = (was_running != self._running).nonzero()[0].tolist()
         episodes = [Episode(number, self.scenarios[number], self.metrics(number)) for number in ended]
         self._has_room = bool(ended)
-        return Rows._make([*(column[: self._row_count].copy() for column in self._table), episodes])
+        count = self._row_count
+        columns = [None if column is None else column[:count].copy() for column in self._table]
+        return Rows._make([*columns[:_EPISODES], episodes, *columns[_EPISODES:]])
 
     def _choices(self, actions: np.ndarray) -> np.ndarray:
         table, count = self._table, self._row_count
@@ -101,7 +108,7 @@ class SceneBatch(Simulator, Generic[Scene]):
             self._running[number], self._sizes[number] = True, scenario.agent_count
         agents = int(self._sizes[self._running].sum())
         if agents > len(self._table.scene):
-            self._table = Table(*Rows.blank(2 * agents, self.spec)[:-1])
+            self._table = Table(**Rows.blank(2 * agents, self.spec).arrays)
 
 
 @entry

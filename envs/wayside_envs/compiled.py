@@ -2,8 +2,8 @@
 
 import functools
 import hashlib
-import inspect
 import re
+import secrets
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -43,6 +43,8 @@ def entry(function: Function) -> Function:
 @functools.cache
 def fingerprint(module: str) -> str:
     """A hash of a module's source and of all that it imports from its own package."""
-    source = Path(inspect.getfile(sys.modules[module])).read_bytes()
+    if not (file := getattr(sys.modules[module], "__file__", None)):
+        return secrets.token_hex(4)  # A notebook's cell can change without notice, so nothing cached for it is reused.
+    source = Path(file).read_bytes()
     imported = re.findall(rb"^from (%b\.\S+) import" % module.partition(".")[0].encode(), source, re.MULTILINE)
     return hashlib.sha256(source + "".join(fingerprint(name.decode()) for name in imported).encode()).hexdigest()[:8]

@@ -1,7 +1,8 @@
 """What a domain gives the platform: a batched simulator, sources of scenarios, and baselines."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -34,6 +35,21 @@ class Spec:
     The actor then rates each allowed action with the same weights, from its values and the common ones before them.
     The critic reads only the common ones.
     """
+
+    features: tuple[str, ...] = ()
+    """The names of the common values. A stored policy reads its features by name, so a domain can add more."""
+    action_feature_names: tuple[str, ...] = ()
+    """The names of each action's values."""
+    entities: int = 0
+    """The most things, such as nearby trains, that a row describes one by one."""
+    entity_features: tuple[str, ...] = ()
+    """The names of each entity's values."""
+    image: tuple[int, int, int] | None = None
+    """The height, width and channels of a picture that each row has beside its observation."""
+    reward_parts: tuple[str, ...] = ()
+    """The names of the terms that add up to the reward."""
+    continuous: bool = False
+    """If set, `actions` names the parts of one action, each a number from -1 to 1, and the mask says which are used."""
 
     @property
     def common_size(self) -> int:
@@ -102,7 +118,7 @@ class Rows(NamedTuple):
     """Index into `Spec.groups`."""
     observation: np.ndarray
     summary: np.ndarray
-    """An order-free summary of the agent's scene. Only a central critic may read it."""
+    """The scene's global state, or an order-free summary of it. Only a centralized critic may read it."""
     mask: np.ndarray
     """Which actions are allowed. Every row allows at least one."""
     reward: np.ndarray
@@ -112,6 +128,30 @@ class Rows(NamedTuple):
     status: np.ndarray
     episodes: list[Episode]
     """The scenes that ended in this call. Each starts its next scenario in the next call."""
+    entities: Any = None
+    """By row, entity and feature, in any order. Like the fields below, None unless the `Spec` has them."""
+    entity_mask: Any = None
+    """Which of a row's entities are there. The values of the others are never read."""
+    image: Any = None
+    """By row, height, width and channel, as uint8."""
+    reward_parts: Any = None
+    """By row and part. They add up to `reward`."""
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The columns that these rows have, by name."""
+        return {name: value for name, value in zip(self._fields, self, strict=True) if isinstance(value, np.ndarray)}
+
+    def take(self, selection: np.ndarray | slice) -> "Rows":
+        """Some of the rows, without the episodes."""
+        return Rows(**{name: array[selection] for name, array in self.arrays.items()}, episodes=[])
+
+    @classmethod
+    def concatenate(cls, parts: Iterable["Rows"]) -> "Rows":
+        """The rows and the episodes of one or more parts, in their order."""
+        fields = dict(zip(cls._fields, zip(*parts, strict=True), strict=True))
+        episodes = [episode for some in fields.pop("episodes") for episode in some]
+        return cls(**{k: np.concatenate(v) for k, v in fields.items() if v[0] is not None}, episodes=episodes)
 
     @classmethod
     def blank(cls, count: int, spec: Spec) -> "Rows":
@@ -127,6 +167,10 @@ class Rows(NamedTuple):
             elapsed=np.zeros(count, np.float32),
             status=np.zeros(count, np.int8),
             episodes=[],
+            entities=np.zeros((count, spec.entities, len(spec.entity_features)), np.float32) if spec.entities else None,
+            entity_mask=np.zeros((count, spec.entities), np.bool_) if spec.entities else None,
+            image=np.zeros((count, *spec.image), np.uint8) if spec.image else None,
+            reward_parts=np.zeros((count, len(spec.reward_parts)), np.float32) if spec.reward_parts else None,
         )
 
 
@@ -137,6 +181,8 @@ Supply = Callable[[int], Any]
 class Simulator(ABC):
     """Many scenes at once. A call advances each one until it has rows; no rows means that all are empty."""
 
+    continuous: bool = False
+    """Set by a simulator whose `Spec` is continuous, for the policies that know no more than the simulator."""
     agent_steps: int = 0
     """Agents times steps, simulated so far."""
 
@@ -148,6 +194,7 @@ class Simulator(ABC):
     def step(self, actions: np.ndarray) -> Rows:
         """Take one action for each of the last rows. Those of agents that have ended are ignored.
 
+        An action is an index into `Spec.actions` or, if that is continuous, a row of numbers.
         Raises ValueError, and changes nothing, if a choosing agent's action is outside its mask.
         """
 
@@ -157,10 +204,10 @@ class Simulator(ABC):
 
 
 Policy = Callable[[Rows], np.ndarray]
-"""Gives one allowed action for each row."""
+"""Gives one allowed action for each row. It may have a memory, so it is shown every row once, the last ones too."""
 
 PolicyFactory = Callable[[Simulator, int], Policy]
-"""Builds a rule for a simulator and a seed."""
+"""Builds a policy for a simulator and a seed."""
 
 
 class Peer(NamedTuple):
@@ -195,9 +242,9 @@ class Domain(ABC):
     pretrained: Mapping[str, Path] = {}
     """The trained policies that come with the domain: name, without its prefix, and the folder of the export."""
     exporter: str | None = None
-    """The import path of a function `(policy, folder)` that fills an empty folder for use outside Wayside.
+    """The import path of a function `(policy, folder, options)` that fills an empty folder for use outside Wayside.
 
-    It gets a baseline's name (`str`) or the folder of a policy's files (`Path`).
+    It gets a baseline's name (`str`) or the folder of a policy's files (`Path`), and the options to play under.
     """
     viewer: str | None = None
     """The import path of the class that draws the domain's episodes."""
@@ -207,6 +254,10 @@ class Domain(ABC):
     """The metrics that tell where an episode's loss comes from, all in one unit."""
     objectives: tuple[str, ...] = ()
     """The metrics that trade against each other, less being better. The option `weights` maps each to its weight."""
+    score_range: tuple[float, float] = (-math.inf, math.inf)
+    """The lowest and the highest score that an episode can have."""
+    version_1_spec: Spec | None = None
+    """What policies that name no features read, once the domain has added some. Until then they read them all."""
     bench_agents: tuple[int, ...] = (25, 532)
     """The sizes that `wayside bench` times, unless it is given others."""
 
@@ -244,4 +295,6 @@ class Domain(ABC):
 def random_policy(simulator: Simulator, seed: int) -> Policy:
     """Any allowed action, with equal chance."""
     rng = np.random.default_rng(seed)
+    if simulator.continuous:
+        return lambda rows: rng.uniform(-1, 1, rows.mask.shape).astype(np.float32)
     return lambda rows: np.where(rows.mask, rng.random(rows.mask.shape), -1).argmax(axis=1)

@@ -280,8 +280,7 @@ class PettingZooSimulator(Simulator):
 
     def _gather(self) -> Rows:
         parts = [Rows.blank(0, self._spec), *(table.rows for table in self._tables if table)]
-        *columns, episodes = zip(*parts, strict=True)
-        rows = Rows._make([*map(np.concatenate, columns), [episode for some in episodes for episode in some]])
+        rows = Rows.concatenate(parts)
         self._mask, self._choosing = rows.mask.copy(), rows.status == CHOOSING
         return rows
 

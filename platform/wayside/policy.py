@@ -2,21 +2,25 @@
 
 import hashlib
 import json
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
 from wayside.config.document import Document
-from wayside_envs.contract import Domain, Rows, Settings, Simulator, Spec
+from wayside_envs.contract import Domain, Policy, Rows, Settings, Simulator, Spec
 from wayside_envs.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 DESCRIPTION_FILE, WEIGHTS_FILE = "policy.json", "policy.safetensors"
 SHARED = "shared"
+
+Acting = Literal["likeliest", "sampled"]
+"""Whether a policy takes its likeliest action, or draws one with the chances that it has learned."""
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
 """Each layer's weight, of shape (outputs, inputs), and bias. All but the last are followed by a ReLU."""
@@ -48,6 +52,7 @@ class Description(Settings):
     """Format 1 has none."""
     hidden: dict[str, list[int]]
     """The widths of each actor's hidden layers, by policy id."""
+    acting: Acting = "likeliest"
     weights_sha256: str
 
     @classmethod
@@ -67,16 +72,19 @@ class Description(Settings):
 
 
 class NetworkPolicy:
-    """Takes the most likely allowed action."""
+    """Called with rows, it takes the most likely allowed action. `factory` plays as `acting` says."""
 
-    def __init__(self, domain: Domain, options: Settings, actors: dict[str, Layers]) -> None:
+    def __init__(
+        self, domain: Domain, options: Settings, actors: dict[str, Layers], acting: Acting = "likeliest"
+    ) -> None:
+        self.acting = acting
         self.domain, self.options, self.spec = domain, options, domain.spec(options)
         self.actors = {
             policy_id: [(np.array(w, np.float32, order="C"), np.array(b, np.float32)) for w, b in layers]
             for policy_id, layers in actors.items()
         }
 
-    def __call__(self, rows: Rows) -> np.ndarray:
+    def __call__(self, rows: Rows, rng: np.random.Generator | None = None) -> np.ndarray:
         if SHARED in self.actors:
             logits = self._rate(self.actors[SHARED], rows.observation, rows.mask)
         else:
@@ -84,6 +92,8 @@ class NetworkPolicy:
             for index, group in enumerate(self.spec.groups):
                 members = rows.group == index
                 logits[members] = self._rate(self.actors[group], rows.observation[members], rows.mask[members])
+        if rng:
+            logits = logits + rng.gumbel(size=logits.shape)
         return np.where(rows.mask, logits, -np.inf).argmax(axis=1)
 
     def _rate(self, layers: Layers, observation: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -98,9 +108,12 @@ class NetworkPolicy:
     def hidden(self) -> dict[str, list[int]]:
         return {policy_id: [len(bias) for _, bias in layers[:-1]] for policy_id, layers in self.actors.items()}
 
-    def factory(self, simulator: Simulator, seed: int) -> Self:
+    def factory(self, simulator: Simulator, seed: int) -> Policy:
         """The policy in the form of a `PolicyFactory`."""
-        return self
+        return partial(self, rng=np.random.default_rng([seed, 1]) if self.acting == "sampled" else None)
+
+    def with_acting(self, acting: Acting) -> Self:
+        return type(self)(self.domain, self.options, self.actors, acting)
 
     def save(self, folder: Path) -> None:
         tensors = {
@@ -120,6 +133,7 @@ class NetworkPolicy:
             groups=self.spec.groups,
             action_features=self.spec.action_features,
             hidden=self.hidden,
+            acting=self.acting,
             weights_sha256=hashlib.sha256(weights).hexdigest(),
         )
         contents = {WEIGHTS_FILE: weights, DESCRIPTION_FILE: description.model_dump_json(indent=2).encode() + b"\n"}
@@ -142,7 +156,7 @@ class NetworkPolicy:
             stored, needed = getattr(description, size), getattr(spec, size)
             if stored != needed:
                 raise InputError(f"{folder}: the policy has {size} {stored}, but these options need {needed}")
-        return cls(domain, options, _read_actors(folder / WEIGHTS_FILE, description, spec))
+        return cls(domain, options, _read_actors(folder / WEIGHTS_FILE, description, spec), description.acting)
 
 
 def check_domain(folder: Path, description: Description, domain: Domain) -> None:

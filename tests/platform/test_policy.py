@@ -70,7 +70,7 @@ def test_a_run_gives_its_export_or_else_its_newest_whole_checkpoint():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format": 3, "novelty": 1}, "has format 3, and this Wayside reads up to 2"),
+        ({"format": 4, "novelty": 1}, "has format 4, and this Wayside reads up to 3"),
         ({"domain_version": 2}, "for version 2 of relay, and this is version 3"),
         ({"domain": "rail"}, "for the domain 'rail', not 'relay'"),
         ({"observation_size": 4}, "has observation_size 4, but these options need 3"),

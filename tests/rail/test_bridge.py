@@ -108,7 +108,7 @@ def test_the_policy_gets_the_very_rows_that_the_simulator_alone_gives_it(tmp_pat
     def watched(simulator, seed):
         rule = RAIL.baselines["shortest-path"](simulator, seed)
         seen.append([])
-        return lambda rows: seen[-1].append([column.tobytes() for column in rows[:-1]]) or rule(rows)
+        return lambda rows: seen[-1].append([column.tobytes() for column in rows.arrays.values()]) or rule(rows)
 
     path, policy = saved(generated(trains=30), tmp_path), ShortestPath()
     policy._player = policy._player._replace(factory=watched)

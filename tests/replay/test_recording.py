@@ -23,7 +23,7 @@ def watched(player, log):
 
         def act(rows):
             actions = policy(rows)
-            log.append([column.tobytes() for column in (*rows[:-1], np.asarray(actions))])
+            log.append([column.tobytes() for column in (*rows.arrays.values(), np.asarray(actions))])
             return actions
 
         return act

@@ -25,7 +25,7 @@ def sense(roads, sightings, now=10, passed=0, compliance=1, **changes):
     control.sightings[:], control.clock["sighted"], control.clock["now"] = sightings, len(sightings), now
     control.gates["passed"][0], control.signals["compliance"] = passed, compliance
     rows = Rows.blank(len(control.signals), SPEC)
-    write_rows(control, Table(*rows[:-1]), 0, 0, 0.0)
+    write_rows(control, Table(**rows.arrays), 0, 0, 0.0)
     return control, rows
 
 

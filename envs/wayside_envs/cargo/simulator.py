@@ -115,7 +115,7 @@ class CargoSimulator(SceneBatch[Scene]):
 
     def mask_of(self, scene: int, shipment: int) -> np.ndarray | None:
         """The allowed actions of a shipment that is choosing in the last rows, or None."""
-        table = Table(*(column[: self._row_count] for column in self._table))
+        table = Table._make(None if column is None else column[: self._row_count] for column in self._table)
         rows = np.flatnonzero((table.scene == scene) & (table.agent == shipment) & (table.status == CHOOSING))
         return table.mask[rows[0]].copy() if len(rows) else None
 

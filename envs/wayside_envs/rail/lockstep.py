@@ -34,8 +34,7 @@ class Lockstep:
     def actions(self) -> np.ndarray:
         """Flatland's action for each train in the coming step."""
         if (self._rows.status == CHOOSING).any():
-            columns = zip(*(rows[:-1] for rows in self._unseen), strict=True)
-            choices = self._policy(Rows._make([*map(np.concatenate, columns), []]))
+            choices = self._policy(Rows.concatenate(self._unseen))
             self._unseen.clear()
             self._rows = self._simulator.step(choices[-len(self._rows.agent) :], most_steps=0)
         actions = np.full(len(self.scene.journeys), DO_NOTHING, np.int8)

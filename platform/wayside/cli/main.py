@@ -7,7 +7,7 @@ import io
 import sys
 from collections.abc import Callable, Sequence
 
-from wayside_envs.errors import InputError
+from wayside_envs.errors import InputError, RunError
 from wayside_envs.paths import user_path
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from wayside.cli import commands
 
         getattr(commands, f"run_{arguments.command}")(arguments)
-    except InputError as error:
+    except (InputError, RunError) as error:
         return _refuse(str(error))
     except OSError as error:
         # Even asking whether a path exists can fail: in a folder that is closed to the user, or with too long a name.

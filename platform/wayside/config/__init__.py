@@ -193,15 +193,23 @@ def shipped_configs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def load_experiment(name_or_path: str | Path, overrides: Iterable[str] = ()) -> Experiment:
-    """Read a config by path or shipped name, apply `key=value` overrides, and open all that it names."""
-    path = find_config(name_or_path)
-    document = Document.read(path)
+def load_experiment(
+    config: str | Path | Mapping[str, Any], overrides: Iterable[str] | Mapping[str, Any] = ()
+) -> Experiment:
+    """Read a config, change it, and open all that it names.
+
+    The config is a shipped name, a path, or a mapping, whose `domain` may be a `Domain`. The overrides are
+    `key=value` texts, or values by dotted key.
+    """
+    if isinstance(config, Mapping):
+        name, document = "run", Document.of("config", config)
+    else:
+        path = find_config(config)
+        name, document = path.stem, Document.read(path)
     if is_sweep(document):
-        raise InputError(f"{name_or_path}: is a sweep of many experiments; run it with `wayside sweep`")
-    for assignment in overrides:
-        document.override(assignment)
-    return build_experiment(path.stem, document)
+        raise InputError(f"{document.place(())}: is a sweep of many experiments; run it with `wayside sweep`")
+    document.apply(overrides)
+    return build_experiment(name, document)
 
 
 def is_sweep(document: Document) -> bool:
@@ -211,10 +219,11 @@ def is_sweep(document: Document) -> bool:
 def build_experiment(name: str, document: Document, opener: Callable[..., list[Source]] = open_sources) -> Experiment:
     """Check a config's settings, and open its scenarios."""
     document.check_required()
+    given = document.data.get("domain")
     with document.checking(Config, ()):
-        config = Config.model_validate(document.data)
+        config = Config.model_validate(document.data | ({"domain": given.name} if isinstance(given, Domain) else {}))
     with document.checking(Config, ("domain",)):
-        domain = load_domain(config.domain)
+        domain = given if isinstance(given, Domain) else load_domain(config.domain)
     with document.checking(domain.options, ("options",)):
         options = domain.options.model_validate(config.options)
         spec = domain.spec(options)

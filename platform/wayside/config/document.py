@@ -1,12 +1,13 @@
 """Settings as users write them, in YAML and as `key=value`. Each value keeps its place, so that errors can name it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, ClassVar, get_args
 
+import numpy as np
 import yaml
 from pydantic import BaseModel, ValidationError
 
@@ -75,23 +76,43 @@ class Document:
             raise InputError(f"{path}: not a config, which has lines such as `domain: rail`")
         return document
 
+    @classmethod
+    def of(cls, origin: str, data: Mapping[str, Any]) -> "Document":
+        """Of a program's own values, which stay as they are."""
+        return cls(origin, _plain(data))
+
+    def apply(self, overrides: Iterable[str] | Mapping[str, Any]) -> None:
+        """`key=value` texts, or values by dotted key."""
+        if not isinstance(overrides, Mapping):
+            for assignment in [overrides] if isinstance(overrides, str) else overrides:
+                self.override(assignment)
+            return
+        for name, value in overrides.items():
+            holder, key = self._make_way(name, "overrides")
+            holder[key[-1]], self._places[key] = _plain(value), "overrides"
+
     def override(self, assignment: str) -> None:
         """Apply `a.b.0=value`. The value is YAML if it starts with a bracket or a quote, and else one plain value."""
         name, equals, text = assignment.partition("=")
-        parts = re.sub(r"\[(\d+)\]", r".\1", name.strip()).split(".")
-        if not equals or not all(parts):
+        if not equals or not all(name.strip().split(".")):
             raise InputError(f"command line: {assignment!r} is not of the form key=value")
+        holder, key = self._make_way(name, "command line")
+        holder[key[-1]] = self._parse(text.strip(), key, "command line")
+
+    def _make_way(self, name: str, place: str) -> tuple[Any, Key]:
+        """The list or mapping that is to hold a dotted key's value, and that key."""
+        parts = re.sub(r"\[(\d+)\]", r".\1", name.strip()).split(".")
         holder: Any = self.data
         key: Key = ()
         for part in parts[:-1]:
-            key = self._step(holder, key, part)
+            key = self._step(holder, key, part, place)
             if isinstance(holder, dict) and holder.get(part) is None:
                 holder[part] = {}
-                self._places[key] = "command line"
+                self._places[key] = place
             holder = holder[key[-1]]
-        key = self._step(holder, key, parts[-1])
-        self._places = {known: place for known, place in self._places.items() if known[: len(key)] != key}
-        holder[key[-1]] = self._parse(text.strip(), key, "command line")
+        key = self._step(holder, key, parts[-1], place)
+        self._places = {known: at for known, at in self._places.items() if known[: len(key)] != key}
+        return holder, key
 
     def check_required(self) -> None:
         missing = list(_required_keys(self.data, ()))
@@ -139,7 +160,7 @@ class Document:
                 value, key = value[part], (*key, part)
         return key
 
-    def _step(self, holder: Any, key: Key, part: str) -> Key:
+    def _step(self, holder: Any, key: Key, part: str, place: str) -> Key:
         if isinstance(holder, list):
             if part in map(str, range(len(holder))):
                 return (*key, int(part))
@@ -148,7 +169,7 @@ class Document:
             return (*key, part)
         else:
             cause = f"has no part {part!r}; give its whole value"
-        raise InputError(f"command line: {_dotted(key) or 'the config'} {cause}")
+        raise InputError(f"{place}: {_dotted(key) or 'the config'} {cause}")
 
     def _parse(self, text: str | bytes, key: Key, place: str) -> Any:
         """A file's bytes or an override's value. `{}` in the place stands for the line number."""
@@ -198,6 +219,17 @@ class Document:
             raise self.error(key, f"not UTF-8 text: {str(error).splitlines()[0]}") from error
         except RecursionError as error:
             raise self.error(key, f"nested deeper than {MAX_DEPTH}") from error
+
+
+def _plain(value: Any) -> Any:
+    """A copy in the types that YAML gives, for paths, tuples and NumPy's numbers."""
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return str(value) if isinstance(value, Path) else value
 
 
 def _unseen(text: str | bytes) -> str:

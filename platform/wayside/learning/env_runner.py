@@ -199,12 +199,8 @@ class ArrayRunner(EnvRunner):
 
 def _joined(calls: Sequence[_Acted]) -> _Acted:
     rows, *records = zip(*calls, strict=True)
-    *columns, _ = zip(*rows, strict=True)
-    joined = Rows._make([*map(np.concatenate, columns), []])
-    return _Acted(joined, *map(np.concatenate, records))
+    return _Acted(Rows.concatenate(rows), *map(np.concatenate, records))
 
 
 def _taken(acted: _Acted, indices: np.ndarray) -> _Acted:
-    *columns, _ = acted.rows
-    rows = Rows._make([*(column[indices] for column in columns), []])
-    return _Acted(rows, acted.actions[indices], acted.log_probabilities[indices], acted.versions[indices])
+    return _Acted(acted.rows.take(indices), *(record[indices] for record in acted[1:]))

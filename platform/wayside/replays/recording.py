@@ -116,8 +116,7 @@ class Camera(Simulator):
             rows = self._viewer.step(np.zeros(len(rows.agent), np.int64))
             parts.append(self._film(rows))
         self._row_count = len(rows.agent)
-        columns = zip(*(part[:-1] for part in parts), strict=True)
-        return Rows._make([*map(np.concatenate, columns), rows.episodes])
+        return Rows.concatenate(parts)
 
     def _film(self, rows: Rows) -> Rows:
         viewer, times = self._viewer, self.recording.times
