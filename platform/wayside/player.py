@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wayside.config.document import Document
-from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE, Description, NetworkPolicy, check_domain
+from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE, Acting, Description, NetworkPolicy, check_domain
 from wayside_envs.contract import Domain, Policy, PolicyFactory, Settings, Simulator
 from wayside_envs.errors import InputError
 from wayside_envs.paths import user_path
@@ -46,8 +46,13 @@ class LanguageModel:
         return LanguageModel, self._made_from
 
 
-def load_player(policy: str | Path, domain_name: str | None = None, assignments: Iterable[str] = ()) -> Player:
-    """`assignments` are `key=value` changes to the options. Only code that the caller names is imported."""
+def load_player(
+    policy: str | Path, domain_name: str | None = None, assignments: Iterable[str] = (), acting: Acting | None = None
+) -> Player:
+    """`assignments` are `key=value` changes to the options. Only code that the caller names is imported.
+
+    `acting` overrides the way of acting that a trained policy has stored. Rules have only their own.
+    """
     named = load_domain(domain_name) if domain_name else None
     domain = named or domain_of(str(policy))
     baselines = {f"{domain.name}/{name}": rule for name, rule in domain.baselines.items()} if domain else {}
@@ -76,7 +81,8 @@ def load_player(policy: str | Path, domain_name: str | None = None, assignments:
     domain = named or load_domain(description.domain)
     check_domain(folder, description, domain)
     options = _stored_options(domain, folder / DESCRIPTION_FILE, description.options, list(assignments))
-    return Player(domain, options, NetworkPolicy.load(folder, domain, options).factory)
+    network = NetworkPolicy.load(folder, domain, options)
+    return Player(domain, options, network.with_acting(acting or network.acting).factory)
 
 
 def shipped_policies(domain: Domain) -> dict[str, Path]:
