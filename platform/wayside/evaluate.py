@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, product
 from pathlib import Path
@@ -10,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from wayside.cli.terminal import print_split_table, print_table
+from wayside.judging.statistics import UNBOUNDED, Bounds, mean_interval, metric_means
 from wayside_envs.contract import Domain, Policy, PolicyFactory, Settings, Simulator, Source
 from wayside_envs.errors import InputError
-
-RESAMPLES = 2000
 
 
 def evaluate(
@@ -77,32 +77,20 @@ def play_out(
     return {"score": metrics.pop("score"), **metrics}
 
 
-def summarize(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """The number of episodes, each metric's mean, and the score's 95% bootstrap interval (None for one episode).
+def summarize(rows: Sequence[Mapping[str, Any]], score_range: Bounds = UNBOUNDED) -> dict[str, Any]:
+    """The number of episodes, each metric's mean, and the score's 95% interval (None for one episode).
 
-    A metric's mean leaves out the episodes in which it is missing or NaN.
+    A metric's mean leaves out the episodes in which it is missing or NaN. `score_range` is the domain's.
     """
-    scores = np.array([row["score"] for row in rows], np.float64)
-    summary: dict[str, Any] = {"episodes": len(rows), "score": float(scores.mean()), "score_interval": None}
-    if len(rows) > 1:
-        rng = np.random.default_rng(0)
-        means = [rng.choice(scores, len(scores)).mean() for _ in range(RESAMPLES)]
-        summary["score_interval"] = np.quantile(means, [0.025, 0.975]).tolist()
+    scores = [row["score"] for row in rows]
+    interval = mean_interval(scores, _scenario_numbers(rows), score_range)
+    summary = {"episodes": len(rows), "score": float(np.mean(scores)), "score_interval": interval}
     return summary | {name: mean for name, mean in metric_means(rows).items() if name not in summary}
 
 
-def metric_means(rows: Sequence[Mapping[str, Any]]) -> dict[str, float]:
-    """Each leaves out the episodes in which it is missing or NaN."""
-    means = {}
-    for name in dict.fromkeys(name for row in rows for name in row if name not in ("scenario", "seed")):
-        values = [row[name] for row in rows if not math.isnan(row.get(name, math.nan))]
-        means[name] = float(np.mean(values)) if values else math.nan
-    return means
-
-
-def print_comparison(results: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
+def print_comparison(results: Mapping[str, Sequence[Mapping[str, Any]]], score_range: Bounds = UNBOUNDED) -> None:
     """A row for each policy, in as many tables as the terminal's width needs. A single policy gets a column."""
-    summaries = [summarize(rows) for rows in results.values()]
+    summaries = [summarize(rows, score_range) for rows in results.values()]
     columns = {}
     for name in dict.fromkeys(name for summary in summaries for name in summary):
         values = [summary.get(name) for summary in summaries]
@@ -130,6 +118,18 @@ def cell(value: Any) -> str:
     if value is None or math.isnan(value):
         return "-"
     return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4f}"
+
+
+def _scenario_numbers(rows: Sequence[Mapping[str, Any]]) -> list[int]:
+    """A name and seed that come again belong to another scenario of that name."""
+    copies: Counter[tuple[Any, Any]] = Counter()
+    numbers: dict[tuple[Any, int], int] = {}
+    found = []
+    for index, row in enumerate(rows):
+        episode = row.get("scenario"), row.get("seed", index)
+        copies[episode] += 1
+        found.append(numbers.setdefault((episode[0], copies[episode]), len(numbers)))
+    return found
 
 
 def _simulator_for(domain: Domain, options: Settings, scenario: Any, record: bool) -> Simulator:

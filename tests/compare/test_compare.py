@@ -47,12 +47,13 @@ def test_the_figures_are_those_worked_by_hand(capsys):
         ["net", "fares/plane", 1, [1, 1], 4, 0, 0],
     ]
     lines = printed(capsys)
-    assert "net -5.1250 -6.0000 to -4.0000 -5.2500 -6.0000 to -4.0000" in lines
+    # The mean's error is 0.427 and t is 3.182; skew adds 0.569 above. For the IQM they are 0.354 and 12.706.
+    assert "net -5.1250 -6.4838 to -3.1969 -5.2500 -9.7423 to -0.7577" in lines
     assert lines[lines.index("Differences from fares/plane, in the same episodes:") + 3].startswith("net +1.0000")
     assert [
-        (line["policy"], line["against"], line["mean"], line["mean_low"]) for line in read_csv("found.csv")[2:4]
+        (line["policy"], line["against"], line["mean"], line["mean_low"][:6]) for line in read_csv("found.csv")[2:4]
     ] == [
-        ("net", "", "-5.125", "-6.0"),
+        ("net", "", "-5.125", "-6.483"),
         ("fares/plane", "fares/cab", "4.0", "4.0"),
     ]
 
@@ -118,7 +119,7 @@ def test_names_stay_text_and_stay_apart(capsys):
     texts = ["' -2", '\'=1+1,"x"', "'@a;'=b", "zürich"]
     assert [line["scenario"] for line in lines] == texts + [f"{text} (2)" for text in texts]
     assert lines[0]["score"] == "-4.0"
-    assert {"+[red]net", "With one episode of each scenario, the intervals are over scenarios."} <= {*printed(capsys)}
+    assert {"+[red]net", "With one episode of a scenario, the intervals are over scenarios."} <= {*printed(capsys)}
 
 
 def test_a_language_model_shows_its_unusable_replies(monkeypatch, capsys):

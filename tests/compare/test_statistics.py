@@ -4,80 +4,100 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from wayside.judging import statistics
+from wayside.evaluate import summarize
 from wayside.judging.pareto import undominated, weight_grid
-from wayside.judging.statistics import Bootstrap, interquartile_mean, tail_share
+from wayside.judging.statistics import PairedSample, interquartile_mean, mean_interval
+
+TRIALS = 2000
+SCORES = {
+    "normal": stats.norm(3, 2),
+    "skewed": stats.gamma(4),
+    "very skewed": stats.expon(),
+    "even from 0 to 1": stats.uniform(),
+    "crowded below 1": stats.beta(8, 1),
+    "mostly near 0 or 1": stats.beta(0.5, 0.5),
+}
 
 
-def test_the_interquartile_mean_is_scipys_trimmed_mean():
+def coverage(intervals, truth):
+    low, high = np.transpose(intervals)
+    return ((low <= truth) & (truth <= high)).mean()
+
+
+@pytest.mark.parametrize("scales", [[1], [1, 2, 5]], ids=["one scenario", "three unlike ones"])
+@pytest.mark.parametrize("kind", SCORES)
+def test_four_episodes_hold_the_true_mean_about_nineteen_times_in_twenty(kind, scales):
+    draws = SCORES[kind].rvs((TRIALS, len(scales), 4), random_state=0) * np.array(scales)[:, None]
+    intervals = [mean_interval(values.ravel(), np.repeat(scales, 4)) for values in draws]
+    least = 0.90 if kind in ("very skewed", "crowded below 1") else 0.92
+    assert least < coverage(intervals, SCORES[kind].mean() * np.mean(scales)) < 0.975
+
+
+@pytest.mark.parametrize("chance", [0.05, 0.3, 0.5, 0.9])
+def test_scores_that_are_all_or_nothing_hold_it_too(chance):
+    intervals = np.array([mean_interval([5] * wins + [1] * (4 - wins), bounds=(1, 5)) for wins in range(5)])
+    holds = (intervals[:, 0] <= 1 + 4 * chance) & (1 + 4 * chance <= intervals[:, 1])
+    assert stats.binom(4, chance).pmf(range(5))[holds].sum() >= 0.95
+    assert (intervals[3] - 1) / 4 == pytest.approx(stats.binomtest(3, 4).proportion_ci())
+
+
+@pytest.mark.parametrize("scenarios", [1, 3])
+def test_paired_differences_and_interquartile_means_hold_it_too(scenarios):
+    rng, shape = np.random.default_rng(1), (TRIALS, 2, scenarios, 4)
+    luck = rng.normal(0, 10, shape)[:, :1]
+    pairs = luck + rng.gamma([[[4]], [[2]]], size=shape)
+    assert 0.93 < coverage([PairedSample(pair).difference(0, 1).interval for pair in pairs], 2) < 0.975
+    assert 0.92 < coverage([PairedSample(one).iqm(0).interval for one in luck], 0) < 0.985
+
+
+def test_without_skew_it_is_students_interval_and_for_two_scenarios_welchs():
+    near, far = np.array([1, 2, 4, 5]), np.array([10, 18, 22, 30])
+    assert mean_interval(near) == pytest.approx(stats.ttest_1samp(near, 0).confidence_interval())
+    welch = stats.ttest_ind(near / 2, -far / 2, equal_var=False).confidence_interval()
+    assert mean_interval([*near, *far], [*"aaaabbbb"]) == pytest.approx(welch)
+
+
+def test_skew_lengthens_one_side_and_bounds_cut_it_off():
+    values = [0.7, 0.95, 0.97, 0.99]
+    student, (low, high) = stats.ttest_1samp(values, 0).confidence_interval(), mean_interval(values)
+    assert (low < student.low, high) == (True, pytest.approx(student.high))
+    assert mean_interval(values, bounds=(0, 1)) == [low, 1]
+
+
+def test_the_interquartile_mean_and_its_interval_are_scipys():
     assert interquartile_mean(np.array([100, 1, 2, 3, 4, 5, 6, -50])) == 3.5
     rng = np.random.default_rng(0)
-    for count in range(1, 14):
-        values = rng.exponential(size=(3, count))
-        assert interquartile_mean(values) == pytest.approx(stats.trim_mean(values, 0.25, axis=1))
-
-
-def test_the_tails_are_those_of_students_t():
-    # The t table has 2.776 for 4 degrees of freedom, and 2.101 for 18.
-    assert stats.norm.isf(tail_share(5, 1)) == pytest.approx(2.776 * math.sqrt(5 / 4), abs=1e-3)
-    assert stats.norm.isf(tail_share(20, 2)) == pytest.approx(2.101 * math.sqrt(10 / 9), abs=1e-3)
-    assert tail_share(10**6, 3) == pytest.approx(0.025, abs=1e-5)
-
-
-def test_the_intervals_are_those_of_scipys_bootstrap_with_a_sample_for_each_scenario():
-    rng = np.random.default_rng(1)
-    values = rng.exponential(size=(2, 3, 30)) + np.array([0, 1, 5])[:, None]
-    bootstrap = Bootstrap(values)
-
-    def scipys(strata, statistic):
-        def pooled(*samples, axis):
-            return statistic(np.concatenate(samples, axis=axis), axis=axis)
-
-        level = 1 - 2 * tail_share(90, 3)
-        found = stats.bootstrap(strata, pooled, confidence_level=level, method="percentile", random_state=rng)
-        low, high = found.confidence_interval
-        return pytest.approx(pooled(*strata, axis=0)), pytest.approx([low, high], abs=(high - low) / 25)
-
-    assert bootstrap.mean(1) == scipys(values[1], np.mean)
-    assert bootstrap.iqm(0) == scipys(values[0], lambda values, axis: stats.trim_mean(values, 0.25, axis))
-    assert bootstrap.difference(1, 0) == scipys(values[1] - values[0], np.mean)
-
-
-def test_with_three_seeds_the_interval_still_holds_the_truth_nineteen_times_in_twenty(monkeypatch):
-    monkeypatch.setattr(statistics, "RESAMPLES", 500)
-    rng = np.random.default_rng(2)
-    intervals = np.array([Bootstrap(rng.normal(size=(1, 4, 3))).mean(0).interval for _ in range(1000)])
-    assert 0.93 < ((intervals[:, 0] < 0) & (intervals[:, 1] > 0)).mean() < 0.97
+    for values in (rng.exponential(size=count) for count in range(1, 14)):
+        assert interquartile_mean(values) == pytest.approx(stats.trim_mean(values, 0.25))
+    values = np.array([-90, -9, -4, -1, 1, 4, 9, 30])
+    # Against a constant, Yuen's test has the error and the freedom of one trimmed mean.
+    yuen = stats.ttest_ind(values, np.zeros(8), trim=0.25, equal_var=False).confidence_interval()
+    assert PairedSample(values[None, None]).iqm(0).interval == pytest.approx(yuen)
 
 
 def test_what_scenarios_and_seeds_do_to_all_alike_leaves_no_doubt():
-    by_scenario = Bootstrap(np.array([[[1, 1, 1], [9, 9, 9]]]))
-    assert by_scenario.mean(0) == (5, [5, 5])
+    assert PairedSample(np.array([[[1, 1, 1], [9, 9, 9]]])).mean(0) == (5, [5, 5])
     luck = np.random.default_rng(3).normal(size=(2, 9))
-    assert Bootstrap(np.array([luck, luck + 0.25])).difference(1, 0).interval == pytest.approx([0.25, 0.25])
+    assert PairedSample(np.array([luck, luck + 0.25])).difference(1, 0).interval == pytest.approx([0.25, 0.25])
 
 
-def test_with_one_seed_each_the_scenarios_are_resampled():
-    values = np.random.default_rng(4).normal(size=(1, 200, 1))
-    bootstrap = Bootstrap(values)
-    assert not bootstrap.is_stratified
-    assert bootstrap.mean(0).interval == pytest.approx(
-        stats.ttest_1samp(values.ravel(), 0).confidence_interval(), abs=0.01
-    )
+def test_with_one_seed_each_the_interval_is_over_scenarios():
+    sample = PairedSample(np.array([[[1], [2], [6]]]))
+    assert (sample.is_stratified, sample.mean(0).interval) == (False, mean_interval([1, 2, 6]))
+
+
+def test_a_summary_has_the_interval_of_a_comparison_also_where_scenarios_share_a_name():
+    values = np.random.default_rng(4).exponential(size=(3, 4)) + np.array([[0], [10], [20]])
+    rows = [{"scenario": "aab"[index], "seed": seed, "score": score} for (index, seed), score in np.ndenumerate(values)]
+    assert summarize(rows)["score_interval"] == pytest.approx(PairedSample(values[None]).mean(0).interval)
 
 
 def test_an_episode_that_one_policy_lacks_counts_for_none():
-    bootstrap = Bootstrap(np.array([[[1, 2, 30], [40, 50, 60]], [[2, 4, math.nan], [math.inf, math.nan, math.nan]]]))
-    assert (bootstrap.episodes, bootstrap.mean(0), bootstrap.difference(1, 0)) == (2, (1.5, [1, 2]), (1.5, [1, 2]))
-    assert Bootstrap(np.array([[[7.0]]])).iqm(0) == (7, None)
-    assert math.isnan(Bootstrap(np.array([[[math.nan]]])).mean(0).value)
-
-
-def test_resampling_in_parts_changes_nothing(monkeypatch):
-    values = np.random.default_rng(5).normal(size=(1, 2, 8))
-    whole = Bootstrap(values).iqm(0)
-    monkeypatch.setattr(statistics, "VALUES_AT_ONCE", 16 * 999)
-    assert Bootstrap(values).iqm(0) == whole
+    sample = PairedSample(np.array([[[1, 2, 30], [40, 50, 60]], [[2, 4, math.nan], [math.inf, math.nan, math.nan]]]))
+    of_two = 1.5, mean_interval([1, 2])
+    assert (sample.episodes, sample.mean(0), sample.difference(1, 0)) == (2, of_two, of_two)
+    assert PairedSample(np.array([[[7.0]]])).iqm(0) == (7, None)
+    assert math.isnan(PairedSample(np.array([[[math.nan]]])).iqm(0).value)
 
 
 @pytest.mark.parametrize(("count", "points"), [(2, 11), (3, 21), (4, 35), (6, 21), (50, 50)])

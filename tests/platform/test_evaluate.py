@@ -27,7 +27,7 @@ def test_a_result_depends_only_on_policy_scenario_and_seed():
 
 def test_the_summary_has_means_and_an_interval_like_the_textbooks():
     scores = np.random.default_rng(1).normal(5, 2, 400)
-    rows = [{"scenario": "a", "seed": 0, "score": score, "delay": math.nan} for score in scores]
+    rows = [{"scenario": "a", "seed": seed, "score": score, "delay": math.nan} for seed, score in enumerate(scores)]
     rows[0]["delay"], rows[1]["delay"] = 1, 2
     margin = 1.96 * scores.std() / 20
     assert summarize(rows) == {

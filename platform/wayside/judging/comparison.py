@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from wayside.cli.terminal import print_split_table, printable
-from wayside.evaluate import cell, metric_means
+from wayside.evaluate import cell
 from wayside.judging.matches import Results
-from wayside.judging.statistics import FEW_EPISODES, Bootstrap
+from wayside.judging.statistics import PairedSample, metric_means
 from wayside_envs.spreadsheet import inert
 
 ALL_PAIRS_UP_TO = 5
@@ -26,13 +26,13 @@ SAME = 1e-9
 def compare(results: Results, metric: str = "score") -> dict[str, Any]:
     """The statistics of each policy, and of each against every earlier one."""
     values = results.values(metric)
-    bootstrap = Bootstrap(values)
-    by_scenario = [values[:, index, counts] for index, counts in enumerate(bootstrap.counts)]
+    sample = results.sample(metric)
+    by_scenario = [values[:, index, counts] for index, counts in enumerate(sample.counts)]
     policies = [
         {
             "policy": policy,
-            **dict(zip(("mean", "mean_interval"), bootstrap.mean(index), strict=True)),
-            **dict(zip(("iqm", "iqm_interval"), bootstrap.iqm(index), strict=True)),
+            **dict(zip(("mean", "mean_interval"), sample.mean(index), strict=True)),
+            **dict(zip(("iqm", "iqm_interval"), sample.iqm(index), strict=True)),
             "scenarios": {
                 scenario: float(own[index].mean()) if own.size else math.nan
                 for scenario, own in zip(results.scenarios, by_scenario, strict=True)
@@ -44,11 +44,11 @@ def compare(results: Results, metric: str = "score") -> dict[str, Any]:
     pairs = combinations(range(len(policies)), 2)
     return {
         "metric": metric,
-        "counted": bootstrap.episodes,
-        "left_out": values[0].size - bootstrap.episodes,
-        "resampled": "seeds" if bootstrap.is_stratified else "scenarios",
+        "counted": sample.episodes,
+        "left_out": values[0].size - sample.episodes,
+        "resampled": "seeds" if sample.is_stratified else "scenarios",
         "policies": policies,
-        "differences": [_difference(results.policies, bootstrap, later, earlier) for earlier, later in pairs],
+        "differences": [_difference(results.policies, sample, later, earlier) for earlier, later in pairs],
     }
 
 
@@ -75,12 +75,10 @@ def print_findings(found: Mapping[str, Any]) -> None:
         print(printable(f"Differences from {short[against]}, in the same episodes:"))
         print_split_table([short[pair["policy"]] for pair in pairs], columns)
 
-    if 1 < found["counted"] < FEW_EPISODES:
-        print(f"With fewer than {FEW_EPISODES} episodes, the intervals are too narrow.")
     if count := found["left_out"]:
         print(printable(f"Left out for all, since some policy has no {metric} there: {count:,} of the episodes."))
     if found["counted"] > 1 and found["resampled"] == "scenarios":
-        print("With one episode of each scenario, the intervals are over scenarios.")
+        print("With one episode of a scenario, the intervals are over scenarios.")
 
 
 def signed(value: float | list[float] | None) -> str:
@@ -131,13 +129,13 @@ def _field(value: Any) -> Any:
     return None if value is None or math.isnan(value) else value
 
 
-def _difference(labels: Sequence[str], bootstrap: Bootstrap, policy: int, against: int) -> dict[str, Any]:
-    ours, theirs = bootstrap.values[[policy, against]]
+def _difference(labels: Sequence[str], sample: PairedSample, policy: int, against: int) -> dict[str, Any]:
+    ours, theirs = sample.values[[policy, against]]
     differ = ~np.isclose(ours, theirs, rtol=SAME, atol=0)
     return {
         "policy": labels[policy],
         "against": labels[against],
-        **dict(zip(("mean", "mean_interval"), bootstrap.difference(policy, against), strict=True)),
+        **dict(zip(("mean", "mean_interval"), sample.difference(policy, against), strict=True)),
         "above": int((differ & (ours > theirs)).sum()),
         "equal": int((~differ).sum()),
         "below": int((differ & (ours < theirs)).sum()),

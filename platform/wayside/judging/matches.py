@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 from wayside.cli.episode_progress import counting
 from wayside.evaluate import play_episode
 from wayside.judging.cluster import on_ray
+from wayside.judging.statistics import UNBOUNDED, Bounds, PairedSample
 from wayside.judging.workers import in_processes
 from wayside.player import Player
 from wayside_envs.contract import Source, random_policy
@@ -41,6 +42,10 @@ class Results:
     seeds: Sequence[int]
     matches: list[list[Match]]
     """By scenario and seed."""
+    score_range: Bounds = UNBOUNDED
+
+    def sample(self, metric: str = "score", scenarios: Sequence[int] | slice = slice(None)) -> PairedSample:
+        return PairedSample(self.values(metric)[:, scenarios], self.score_range if metric == "score" else UNBOUNDED)
 
     def values(self, metric: str) -> np.ndarray:
         """By policy, scenario and seed. NaN where an episode has no such metric."""
@@ -122,7 +127,8 @@ def play_all(
             finished[task] = matches
             add(len(matches) * len(players))
     in_order = [match for task in sorted(finished) for match in finished[task]]
-    return Results([*players], [*sources], seeds, [in_order[index :: len(sources)] for index in range(len(sources))])
+    by_source = [in_order[index :: len(sources)] for index in range(len(sources))]
+    return Results([*players], [*sources], seeds, by_source, schedule.players[0].domain.score_range)
 
 
 @functools.lru_cache(1)

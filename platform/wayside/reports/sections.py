@@ -11,7 +11,6 @@ from wayside.evaluate import cell
 from wayside.judging.comparison import signed
 from wayside.judging.matches import Results
 from wayside.judging.pareto import Point, front_table
-from wayside.judging.statistics import FEW_EPISODES, Bootstrap
 from wayside.reports.charts import front_chart, learning_chart, penalty_chart, scaling_chart
 from wayside.reports.history import History
 from wayside.reports.page import asset, page
@@ -48,13 +47,13 @@ def section(title: str, remark: str, *content: Markup) -> Markup:
 
 def verdict(results: Results) -> Markup:
     """The first policy beside the best of the others."""
-    bootstrap = Bootstrap(results.values("score"))
-    means = [bootstrap.mean(index) for index in range(len(results.policies))]
+    sample = results.sample()
+    means = [sample.mean(index) for index in range(len(results.policies))]
     where = results.scenarios[0] if len(results.scenarios) == 1 else f"{len(results.scenarios)} scenarios"
     tiles = [(f"This policy's score on {where}", cell(means[0].value), _within(cell(means[0].interval)))]
     if len(means) > 1:
         best = max(range(1, len(means)), key=lambda index: means[index].value)
-        lead = bootstrap.difference(0, best)
+        lead = sample.difference(0, best)
         low, high = lead.interval or (0, 0)
         word = "Ahead of that baseline" if low > 0 else "Behind that baseline" if high < 0 else "No clear difference"
         tiles += [
@@ -70,7 +69,7 @@ def learning(history: History) -> Markup:
         return section("Learning", "The run has logged nothing yet.")
     remark = (
         "In training the policy explores, and each stage of the curriculum brings other scenarios. "
-        "In validation it takes its best action, always on the same episodes."
+        "In validation it always meets the same episodes."
     )
     rows = [
         [f"{stage.number} {stage.name}", cell(stage.begin), cell(stage.end - stage.begin)] for stage in history.stages
@@ -81,8 +80,8 @@ def learning(history: History) -> Markup:
 
 
 def scaling(results: Results) -> Markup:
-    values, sizes = results.values("score"), _sizes(results)
-    pooled = [Bootstrap(values[:, size.members]) for size in sizes]
+    sizes = _sizes(results)
+    pooled = [results.sample("score", size.members) for size in sizes]
     scores = {policy: [own.mean(index) for own in pooled] for index, policy in enumerate(results.policies)}
     rows = []
     for size, estimates in zip(sizes, zip(*scores.values(), strict=True), strict=True):
@@ -92,8 +91,6 @@ def scaling(results: Results) -> Markup:
             [f"{size.agents}, {size.scenarios(3)}", *(Markup("<b>{}</b>").format(t) if t == best else t for t in texts)]
         )
     remark = f"Higher is better. Means of {seeds_text(results.seeds)} for each scenario, with 95% intervals."
-    if len(results.seeds) < FEW_EPISODES:
-        remark += " So few seeds make those of a single scenario somewhat too narrow."
     chart = scaling_chart([(size.agents, size.scenarios(1)) for size in sizes], scores)
     return section("Score against number of agents", remark, chart, _table(["", *results.policies], rows))
 
