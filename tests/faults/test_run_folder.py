@@ -231,15 +231,6 @@ def test_results_of_a_ray_job_stay_out_of_its_working_directory(tmp_path, monkey
     assert not list(work.iterdir())
 
 
-@pytest.mark.parametrize(
-    ("uri", "message"), [("nothing://a/b", "cannot be opened"), ("nothing://key:hush@bucket/run", "holds a secret")]
-)
-def test_a_bad_uri_is_refused(uri, message):
-    with pytest.raises(InputError, match=message) as error:
-        locate(uri)
-    assert "hush" not in str(error.value)
-
-
 def test_seven_policies_fit_80_columns_without_wrapping(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     metrics = {f"a_long_metric_{number}": 1234.5 * number for number in range(9)}

@@ -8,14 +8,11 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from wayside.storage.versioned import expecting, read_versioned
 from wayside_envs.errors import InputError
 
 FORMAT = 1
 STATE_FILE, ARRAYS_FILE = "checkpoint.json", "checkpoint.safetensors"
-
-
-class NewerFormatError(InputError):
-    """The checkpoint may well be whole, but is from a later release."""
 
 
 def write_state(folder: Path, state: dict[str, Any]) -> None:
@@ -37,24 +34,20 @@ def write_state(folder: Path, state: dict[str, Any]) -> None:
 
 
 def read_state(folder: Path) -> dict[str, Any]:
+    file, kind = folder / STATE_FILE, "a checkpoint"
+    stored = read_versioned(file, kind, FORMAT)
     try:
-        text = (folder / STATE_FILE).read_bytes()
-        stored = json.loads(text)
-        if stored["format"] > FORMAT:
-            raise NewerFormatError(f"{folder}: has format {stored['format']}, and this Wayside reads up to {FORMAT}")
-        if _checksum(stored["state"]) != stored["state_sha256"]:
-            raise InputError(f"{folder / STATE_FILE}: damaged; its content does not match its checksum")
         content = (folder / ARRAYS_FILE).read_bytes()
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from error
+    with expecting(file, kind):
+        if _checksum(stored["state"]) != stored["state_sha256"]:
+            raise InputError(f"{file}: damaged; its content does not match its checksum")
         if hashlib.sha256(content).hexdigest() != stored["arrays_sha256"]:
             raise InputError(f"{folder / ARRAYS_FILE}: damaged; its checksum is not the one in {STATE_FILE}")
         arrays = safetensors.numpy.load(content)
-        return json.loads(text, object_hook=lambda item: arrays[item["$array"]] if "$array" in item else item)["state"]
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}") from error
-    except (ValueError, LookupError, TypeError) as error:
-        raise InputError(f"{folder / STATE_FILE}: damaged, or not a checkpoint") from error
+        text = json.dumps(stored["state"])
+        return json.loads(text, object_hook=lambda item: arrays[item["$array"]] if "$array" in item else item)
 
 
 def _checksum(state: Any) -> str:

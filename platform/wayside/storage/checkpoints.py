@@ -1,15 +1,15 @@
 """The checkpoints of a run, each named by its number of decisions."""
 
 import re
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from wayside.config import Experiment
 from wayside.policy import NetworkPolicy
-from wayside.storage.checkpoint_state import STATE_FILE, NewerFormatError, read_state
-from wayside.storage.paths import StoragePath, locate
+from wayside.storage.checkpoint_state import STATE_FILE, read_state
+from wayside.storage.paths import StoragePath, staging
+from wayside.storage.versioned import NewerFormatError
 from wayside_envs.errors import InputError
 
 LATEST_KEPT = 2
@@ -85,10 +85,3 @@ class Checkpoints:
         if not self._folder.local:
             (self.place(step) / STATE_FILE).remove()
         self.place(step).remove()
-
-
-@contextmanager
-def staging() -> Iterator[Path]:
-    """A temporary folder for files on their way to or from storage."""
-    with locate(tempfile.gettempdir()).failing("written"), tempfile.TemporaryDirectory(prefix="wayside-") as folder:
-        yield Path(folder)

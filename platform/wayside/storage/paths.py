@@ -1,31 +1,33 @@
-"""Where results go: a folder that lasts, or a storage URI."""
+"""Files and folders, on a disk or behind a storage URI. Only a URI needs pyarrow."""
 
+import errno
 import os
 import re
 import shutil
+import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import count
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath
+from typing import Self
 
-import pyarrow
-from pyarrow.fs import FileSelector, FileSystem, FileType, LocalFileSystem
-
-from wayside_envs.errors import InputError
+from wayside_envs.errors import InputError, RunError
 from wayside_envs.paths import user_path
 
 JOB_RESULTS = "~/wayside-results"
 """In a Ray job, relative paths start here, since Ray deletes the job's working directory."""
-SCHEME = r"[a-zA-Z][\w+.-]+://"
+SCHEME = r"[a-zA-Z][\w+.-]+:"
+"""One letter would be a drive."""
+DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 @dataclass(frozen=True)
-class StoragePath:
-    """A file or a folder, which need not exist. `filesystem` and `path` are what Ray Tune takes."""
+class StoragePath(ABC):
+    """A file or a folder, which need not exist."""
 
-    filesystem: FileSystem
     path: str
     label: str
     """How a user names it."""
@@ -33,127 +35,166 @@ class StoragePath:
     def __str__(self) -> str:
         return self.label
 
-    def __truediv__(self, name: str) -> "StoragePath":
-        address, mark, query = (self.label, "", "") if self.local else self.label.partition("?")
-        return StoragePath(self.filesystem, f"{self.path}/{name}", f"{address.rstrip('/')}/{name}{mark}{query}")
+    def __truediv__(self, name: str) -> Self:
+        address, mark, query = self.label.partition("?") if is_uri(self.label) else (self.label, "", "")
+        return replace(self, path=f"{self.path}/{name}", label=f"{address.rstrip('/')}/{name}{mark}{query}")
+
+    @property
+    def name(self) -> str:
+        return PurePath(self.path).name
 
     @property
     def local(self) -> Path | None:
         """The path, if this is on a disk. Elsewhere nothing can be renamed, appended to or locked."""
-        return Path(self.path) if isinstance(self.filesystem, LocalFileSystem) else None
+        return None
 
-    def exists(self) -> bool:
-        return self._type() != FileType.NotFound
+    @abstractmethod
+    def exists(self) -> bool: ...
 
-    def is_file(self) -> bool:
-        return self._type() == FileType.File
+    @abstractmethod
+    def is_file(self) -> bool: ...
 
+    @abstractmethod
     def names(self) -> list[str]:
         """What the folder holds, in order."""
-        with self.failing("read"):
-            entries = self.filesystem.get_file_info(FileSelector(self.path, allow_not_found=True))
-        return sorted(entry.base_name for entry in entries)
 
-    def read(self) -> bytes:
-        with self.failing("read"), self.filesystem.open_input_stream(self.path, compression=None) as stream:
-            return stream.read()
+    @abstractmethod
+    def read(self) -> bytes: ...
 
+    @abstractmethod
     def write(self, content: bytes) -> None:
         """Replace the file, whole or not at all."""
-        with self.failing("written"):
-            if self.local:
-                with _renamed_when_whole(self.local) as partial:
-                    _write_durably(partial, content)
-            else:
-                self.filesystem.create_dir(str(PurePosixPath(self.path).parent))
-                with self.filesystem.open_output_stream(self.path, compression=None) as stream:
-                    stream.write(content)
 
-    def upload(self, folder: Path, last: str) -> None:
+    @abstractmethod
+    def upload(self, folder: Path, last: str = "") -> None:
         """Make this new folder a copy of a local one. It is whole as soon as it holds the file named `last`."""
-        names = [file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()]
-        if self.local:
-            with self.failing("written"), _renamed_when_whole(self.local) as partial:
-                for name in names:
-                    _write_durably(partial / name, (folder / name).read_bytes())
-        else:
-            for name in sorted(names, key=lambda name: name == last):
-                (self / name).write((folder / name).read_bytes())
 
+    @abstractmethod
     def download(self, folder: Path) -> None:
-        with self.failing("read"):
-            for entry in self.filesystem.get_file_info(FileSelector(self.path, recursive=True)):
-                if entry.is_file:
-                    name = PurePosixPath(entry.path).relative_to(self.path)
-                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                    (folder / name).write_bytes((self / str(name)).read())
+        """Copy this folder's files into a local one."""
 
+    @abstractmethod
     def remove(self) -> None:
         """Delete the file or the folder, if there is one. On a disk, it is never seen half deleted."""
-        kind = self._type()
-        with self.failing("removed"):
-            if kind == FileType.File:
-                self.filesystem.delete_file(self.path)
-            elif kind == FileType.Directory and self.local:
-                _discard(_partial(self.local))
-                _discard(self.local.rename(_partial(self.local)))
-            elif kind == FileType.Directory:
-                self.filesystem.delete_dir(self.path)
 
     @contextmanager
     def failing(self, participle: str) -> Iterator[None]:
         """Turns a failure of the storage into one line: "PLACE: cannot be `participle`: CAUSE"."""
         try:
             yield
-        except (OSError, pyarrow.ArrowException) as error:
-            number = getattr(error, "errno", None)
-            raise InputError(f"{self}: cannot be {participle}: {os.strerror(number) if number else error}") from error
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
+            kind = RunError if error.errno in DISK_FAULTS else InputError
+            raise kind(f"{self}: cannot be {participle}: {cause}") from error
 
-    def _type(self) -> FileType:
+
+class LocalPath(StoragePath):
+    @property
+    def local(self) -> Path:
+        return Path(self.path)
+
+    def exists(self) -> bool:
         with self.failing("read"):
-            return self.filesystem.get_file_info(self.path).type
+            return self.local.exists()
+
+    def is_file(self) -> bool:
+        with self.failing("read"):
+            return self.local.is_file()
+
+    def names(self) -> list[str]:
+        with self.failing("read"):
+            return sorted(entry.name for entry in self.local.iterdir()) if self.exists() else []
+
+    def read(self) -> bytes:
+        with self.failing("read"):
+            return self.local.read_bytes()
+
+    def write(self, content: bytes) -> None:
+        with self.failing("written"), _renamed_when_whole(self.local) as partial:
+            _write_durably(partial, content)
+
+    def upload(self, folder: Path, last: str = "") -> None:
+        with self.failing("written"), _renamed_when_whole(self.local) as partial:
+            partial.mkdir(parents=True)
+            for name in files_within(folder):
+                _write_durably(partial / name, (folder / name).read_bytes())
+
+    def download(self, folder: Path) -> None:
+        with self.failing("read"):
+            shutil.copytree(self.local, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+
+    def remove(self) -> None:
+        with self.failing("removed"):
+            if self.local.is_dir():
+                _discard(_partial(self.local))
+                _discard(self.local.rename(_partial(self.local)))
+            elif self.local.exists():
+                self.local.unlink()
+
+
+def is_uri(text: object) -> bool:
+    return isinstance(text, str) and re.match(SCHEME + "//", text) is not None
 
 
 def locate(out: str | Path) -> StoragePath:
-    """The place that a user means by `--out`."""
-    if isinstance(out, str) and re.match(SCHEME, out):
-        return _open_uri(out)
-    path = _lasting(user_path(out))
-    return StoragePath(LocalFileSystem(), str(path.absolute()), str(path))
+    """The place that a user means by an output's path or URI."""
+    if not is_uri(out):
+        return _on_disk(out)
+    from wayside.storage.remote import open_uri
+
+    place = open_uri(str(out))
+    return _on_disk(place) if isinstance(place, Path) else place
 
 
-def new_folder(name: str) -> StoragePath:
+def local_copy(path_or_uri: str | Path) -> Path:
+    """An input as a local file or folder of the same name. A download is kept until this process ends."""
+    if not is_uri(path_or_uri):
+        return user_path(path_or_uri)
+    from wayside.storage.remote import fetch
+
+    return fetch(str(path_or_uri))
+
+
+def new_folder(name: str) -> LocalPath:
     """Make runs/NAME-DATE-TIME, with a number behind it if another process came first."""
     stem = f"runs/{name}-{datetime.now():%Y%m%d-%H%M%S}"
-    place, copies = locate(Path(stem)), count(2)
+    place, copies = _on_disk(stem), count(2)
     with place.failing("made"):
-        Path(place.path).parent.mkdir(parents=True, exist_ok=True)
+        place.local.parent.mkdir(parents=True, exist_ok=True)
         while True:
             try:
-                Path(place.path).mkdir()
+                place.local.mkdir()
             except FileExistsError:
-                place = locate(Path(f"{stem}-{next(copies)}"))
+                place = _on_disk(f"{stem}-{next(copies)}")
             else:
                 return place
 
 
-def refuse_secret(out: str) -> None:
+@contextmanager
+def staging() -> Iterator[Path]:
+    """A temporary folder for files on their way to or from storage."""
+    with locate(tempfile.gettempdir()).failing("written"), tempfile.TemporaryDirectory(prefix="wayside-") as folder:
+        yield Path(folder)
+
+
+def files_within(folder: Path) -> list[str]:
+    """At any depth, with `/` between the parts of a name."""
+    return sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file())
+
+
+def refuse_secret(uri: str) -> None:
     """A password before the host, or a credential in the query."""
-    if re.match(SCHEME + r"([^/]*:.*@|.*[?&][\w-]*(sig|signature|secret|password|token)[\w-]*=)", out, re.IGNORECASE):
-        raise InputError("--out: the URI holds a secret, which logs would show; give that in the environment")
+    pattern = SCHEME + r"//([^/]*:.*@|.*[?&][\w-]*(sig|signature|secret|password|token)[\w-]*=)"
+    if re.match(pattern, uri, re.IGNORECASE):
+        scheme = uri.partition(":")[0]
+        raise InputError(f"{scheme}://...: the URI holds a secret, which logs would show; give that in the environment")
 
 
-def _open_uri(uri: str) -> StoragePath:
-    refuse_secret(uri)
-    try:
-        filesystem, path = FileSystem.from_uri(uri)
-    except (OSError, ValueError, ImportError, pyarrow.ArrowException) as error:
-        raise InputError(f"{uri}: cannot be opened: {error}") from error
-    return (
-        locate(Path(path))
-        if isinstance(filesystem, LocalFileSystem)
-        else StoragePath(filesystem, path.rstrip("/"), uri)
-    )
+def _on_disk(given: str | Path) -> LocalPath:
+    if re.match(SCHEME + r"[/\\]", str(given)):
+        raise InputError(f"{given}: a storage URI needs two slashes, so give it as text, since a Path drops one")
+    path = _lasting(user_path(given))
+    return LocalPath(str(path.absolute()), str(path))
 
 
 def _lasting(path: Path) -> Path:

@@ -7,10 +7,10 @@ from pathlib import Path
 from wayside.config import Experiment
 from wayside.policy import DESCRIPTION_FILE, NetworkPolicy
 from wayside.storage.checkpoint_state import read_state
-from wayside.storage.checkpoints import Checkpoints, staging
+from wayside.storage.checkpoints import Checkpoints
 from wayside.storage.events import EventLog
 from wayside.storage.lock import claimed, is_unused
-from wayside.storage.paths import StoragePath
+from wayside.storage.paths import StoragePath, staging
 from wayside.storage.run_description import CONFIG_FILE, RUN_FILE, check_same_run, describe
 from wayside.training.validation import BEST_BASELINE, LEAD, Episodes, Validator
 from wayside_envs.contract import PolicyFactory

@@ -10,8 +10,7 @@ from ray import tune
 from ray.train._internal.checkpoint_manager import _TrainingResult
 
 from wayside.learning.seeds import TRAINING_SEEDS
-from wayside.storage.checkpoints import staging
-from wayside.storage.paths import locate
+from wayside.storage.paths import locate, staging
 from wayside.sweep.parcel import ERROR, HANDOVER, PARCELS, ROUND, SCORE, Handover, Parcel, read_files, write_files
 from wayside.training.interval import learn_until_checkpoint
 from wayside.training.validation import Validator
