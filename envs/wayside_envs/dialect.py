@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from typing_extensions import TypedDict
 
 from wayside_envs.contract import CHOOSING, Domain, PolicyFactory, Rows, Settings, Simulator
-from wayside_envs.errors import InputError
+from wayside_envs.errors import InputError, RunError
 
 PASS = {"pass": True}
 """The action, in every dialect, that lets a turn go by. In Python it is None."""
@@ -19,7 +19,7 @@ MAX_REPLY = 100_000
 Kind = TypeVar("Kind", bound="Message")
 
 
-class EpisodeLost(Exception):
+class EpisodeLost(RunError):
     """The simulator failed in mid-step, as when SUMO is killed. That is no fault of the action, so no InputError."""
 
 
@@ -232,7 +232,7 @@ class Game:
         if not self.dialect.asks:
             try:
                 self._run(self.simulator.step(self.dialect.chosen))
-            except InputError as error:
+            except (InputError, RunError) as error:
                 raise EpisodeLost(str(error)) from error
         reward = self.dialect.reward()
         self.steps += 1

@@ -71,8 +71,8 @@ def run_evaluate(arguments: Namespace) -> None:
             add(1)
     if len(sources) > 1:
         print_scenarios(rows, len(seeds))
-    print_comparison({arguments.policy: rows})
-    found: dict[str, object] = {"episodes": rows, "summary": summarize(rows)}
+    print_comparison({arguments.policy: rows}, domain.score_range)
+    found: dict[str, object] = {"episodes": rows, "summary": summarize(rows, domain.score_range)}
     if arguments.pareto:
         from wayside.cli.comparing import write_front
 
@@ -95,23 +95,45 @@ def run_report(arguments: Namespace) -> None:
 
 
 def run_serve(arguments: Namespace) -> None:
-    from wayside.serving.episodes import Episodes
-    from wayside.serving.tasks import open_tasks
+    from wayside.serving.limits import Limits
 
     try:
-        from wayside.serving.run import serve, token_for
+        from wayside.serving.run import serve
     except ModuleNotFoundError as error:
         raise InputError(f"serving needs {error.name}: pip install 'wayside[serve]'") from error
 
-    token, tasks = token_for(arguments.host), open_tasks(arguments.rest, arguments.domain, arguments.option)
-    episodes = Episodes(tasks, arguments.max_episodes, arguments.idle_seconds)
-    serve(episodes, arguments.host, arguments.port, token)
+    serve(
+        arguments.rest,
+        host=arguments.host,
+        port=arguments.port,
+        assignments=arguments.option,
+        domain_name=arguments.domain,
+        limits=Limits(episodes=arguments.max_episodes, idle_seconds=arguments.idle_seconds),
+    )
 
 
 def run_agent(arguments: Namespace) -> None:
-    from wayside.llm.run import run
+    import os
+    import sys
 
-    run(arguments)
+    from wayside.cli.terminal import printable
+    from wayside.llm.run import play_episode
+
+    try:
+        play_episode(
+            arguments.scenario,
+            arguments.policy,
+            url=arguments.url,
+            seed=arguments.seed,
+            max_steps=arguments.max_steps,
+            assignments=arguments.option,
+            domain_name=arguments.domain,
+            on_line=lambda line: print(printable(line), flush=True),
+            on_note=lambda note: print(printable(note), file=sys.stderr),
+        )
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
 
 
 def run_replay(arguments: Namespace) -> None:

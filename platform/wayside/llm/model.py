@@ -44,7 +44,8 @@ class Turn(NamedTuple):
 class Model:
     """Set up by API_BASE_URL, MODEL_NAME, MODEL_OPTIONS and a key."""
 
-    def __init__(self) -> None:
+    def __init__(self, note: Callable[[str], object]) -> None:
+        """`note` is told of unusable replies."""
         if missing := [name for name in ("API_BASE_URL", "MODEL_NAME") if not os.environ.get(name, "").strip()]:
             raise InputError(f"a language model needs {' and '.join(missing)} to be set; there is no default")
         url, self.name = read_url(os.environ["API_BASE_URL"], "API_BASE_URL"), os.environ["MODEL_NAME"].strip()
@@ -55,7 +56,7 @@ class Model:
         variable = key_variable(url)
         hint = f"check {variable}" if variable else f"set API_KEY ({' and '.join(ISSUERS)} go only to their issuers)"
         self._link = Link(url, read_secret(variable) if variable else None, hint, RETRIES)
-        self._shown = 0
+        self._note, self._shown = note, 0
 
     def take_turn(self, dialect: type[Dialect], observation: Any, play: Callable[[Message | None], Any]) -> Turn:
         """`play` takes the action, or raises InputError."""
@@ -69,7 +70,7 @@ class Model:
             cause = f"{error}{' (it was cut off at max_tokens)' if is_cut_off else ''}"
         self._shown += 1
         if self._shown <= MOST_SHOWN:
-            print(printable(f"wayside: unusable reply, turn passed: {cause}: {reply!r:.300}"), file=sys.stderr)
+            self._note(f"wayside: unusable reply, turn passed: {cause}: {reply!r:.300}")
         return Turn(None, play(None), cause)
 
     def _complete(self, messages: list[dict[str, str]]) -> tuple[str, bool]:
@@ -98,5 +99,5 @@ class ModelPolicy:
 
 
 def model_baseline(domain: Domain, options: Settings) -> PolicyFactory:
-    model = Model()
+    model = Model(lambda text: print(printable(text), file=sys.stderr))
     return lambda simulator, seed: ModelPolicy(model, domain, options, simulator)

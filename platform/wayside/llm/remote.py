@@ -17,7 +17,7 @@ class RemoteGame:
     """A policy needs a simulator to look at, so it advises on a local `twin`, which has to keep in step."""
 
     def __init__(self, url: str, domain: Domain, task: str, seed: int, twin: Game | None) -> None:
-        self._link, self._twin = Link(read_url(url, "--url"), read_secret(TOKEN), f"check {TOKEN}"), twin
+        self._link, self._twin = Link(read_url(url, "url"), read_secret(TOKEN), f"check {TOKEN}"), twin
         about = self._link.ask("/metadata")
         if not isinstance(about, dict) or (about.get("name"), about.get("version")) != (
             domain.name,

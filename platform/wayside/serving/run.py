@@ -2,13 +2,16 @@
 
 import socket
 import sys
+from collections.abc import Sequence
 
 import uvicorn
 
 from wayside.cli.terminal import printable
 from wayside.serving.app import build_app
 from wayside.serving.episodes import Episodes
+from wayside.serving.limits import Limits
 from wayside.serving.messages import MAX_TRAJECTORY
+from wayside.serving.tasks import open_tasks
 from wayside.serving.tokens import TOKEN, is_loopback, read_secret
 from wayside_envs.errors import InputError
 
@@ -18,7 +21,7 @@ SHORTEST_TOKEN = 16
 def token_for(host: str) -> str | None:
     token = read_secret(TOKEN)
     if token is None and not is_loopback(host):
-        raise InputError(f"--host {host}: other machines could reach it, so set {TOKEN} to a long random text")
+        raise InputError(f"host {host}: other machines could reach it, so set {TOKEN} to a long random text")
     if token and len(token) < SHORTEST_TOKEN:
         raise InputError(f"{TOKEN}: should have at least {SHORTEST_TOKEN} characters")
     return token
@@ -45,8 +48,19 @@ def build_server(episodes: Episodes, token: str | None) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def serve(episodes: Episodes, host: str, port: int, token: str | None) -> None:
-    tasks = episodes.tasks
+def serve(
+    scenarios: Sequence[str],
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    assignments: Sequence[str] = (),
+    domain_name: str | None = None,
+    limits: Limits | None = None,
+) -> None:
+    """Runs until it is interrupted."""
+    token, tasks = token_for(host), open_tasks(scenarios, domain_name, assignments)
+    limits = limits or Limits()
+    episodes = Episodes(tasks, limits.episodes, limits.idle_seconds)
     with listen(host, port) as listener:
         server = build_server(episodes, token)
         # Compiled code loads on its first use, which no client should wait for.
