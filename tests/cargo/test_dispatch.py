@@ -121,3 +121,8 @@ def test_offers_tell_what_an_action_books():
     service = simulator.scenarios[0].network.services[leg["service"]]
     assert (leg["shipment"], leg["departure"]) == (cargo, quote.departure_hours[0])
     assert (service["origin"], service["destination"], MODES[service["mode"]]) == (*quote.path[:2], quote.modes[0])
+
+
+def test_a_path_may_be_an_array():
+    quotes = [dispatch(started("task_3_multimodal")[0], 0, 1, kind([0, 2, 4, 5])) for kind in (list, np.uint8)]
+    assert repr(quotes[0]) == repr(quotes[1]) and quotes[0].path == (0, 2, 4, 5)

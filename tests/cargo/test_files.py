@@ -289,6 +289,12 @@ def test_records_may_have_the_gaps_and_types_of_a_data_frame(tmp_path):
         save_graph(tmp_path, graph, [(1, 3, 1)])
 
 
+def test_numpy_numbers_as_nodes_are_named_plainly(tmp_path):
+    graph = nx.Graph([(np.int64(1), np.int64(2), {"mode": "rail", "hours": "soon", "cost": 1})])
+    with pytest.raises(InputError, match=r"edge \(1, 2\): hours"):
+        save_graph(tmp_path, graph, [{"from": 1, "to": 2, "size": 1}])
+
+
 def saved_plan(folder, out):
     options = CARGO.options()
     (row,) = evaluate(CARGO, options, CARGO.baselines["greedy"], CARGO.sources(folder, options), [0], out)

@@ -1,6 +1,7 @@
 """Sending a shipment along a whole path, and telling in plain terms what each of its actions would do."""
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -49,14 +50,14 @@ def dispatch(
     Raises InputError, and changes nothing, if that cannot be done.
     """
     _mask(simulator, scene, cargo)
-    arrays = simulator.scenes[scene]
+    arrays, path = simulator.scenes[scene], [*map(operator.index, path)]
     _check_path(arrays, cargo, path, modes)
     legs = [_links(arrays, *ends, modes[leg] if modes else None) for leg, ends in enumerate(itertools.pairwise(path))]
     choices = list(itertools.islice(itertools.product(*legs), len(MODES) ** LEGS))
     routes = np.zeros(len(choices), ROUTE)
     routes["links"][:, : len(legs)], routes["count"] = choices, len(legs)
     if not _book_best(arrays, cargo, routes, np.zeros(2, TRIP)):
-        raise InputError(f"cargo {cargo}: no departures with room take it along {list(path)} before the episode ends")
+        raise InputError(f"cargo {cargo}: no departures with room take it along {path} before the episode ends")
     return _quote(simulator, scene, cargo, arrays.trips[cargo])
 
 
@@ -86,7 +87,7 @@ def _check_path(arrays: Scene, cargo: int, path: Sequence[int], modes: Sequence[
     elif modes is not None and len(modes) != len(path) - 1:
         cause = f"the path has {len(path) - 1} legs, but there are {len(modes)} modes"
     elif strange := [mode for mode in modes or () if mode not in MODES]:
-        cause = f"unknown mode {strange[0]!r:.40}; known: {', '.join(MODES)}"
+        cause = f"unknown mode {str(strange[0])!r:.40}; known: {', '.join(MODES)}"
     else:
         return
     raise InputError(f"cargo {cargo}: {cause}")

@@ -154,8 +154,9 @@ _KEYS = _shipment_states(0)
 def _shipments(scene: Scene, hours: float) -> dict[str, Any]:
     cargo, trips, now = scene.cargo, scene.trips[: len(scene.cargo)], scene.control["step"][0]
     is_booked = (cargo["state"] == UNDER_WAY) & (trips["count"] > 0)
-    service, departs = np.where(is_booked, trips["services"][:, 0], 0), trips["steps"][:, 0].astype(np.int32)
-    run = scene.runs[service]
+    # The scene's indices are unsigned or narrow, and cannot hold NONE.
+    service, departs = np.where(is_booked, trips["services"][:, 0].astype(int), 0), trips["steps"][:, 0].astype(int)
+    run = {name: scene.runs[name][service].astype(int) for name in ("link", "destination", "duration")}
     arrives, is_due = departs + run["duration"], cargo["due"] <= now
     rides, has_come = is_booked & ~is_due & (departs <= now) & (now < arrives), is_booked & (arrives <= now)
     mode, at = scene.links["mode"][run["link"]], np.where(has_come, run["destination"], cargo["terminal"])

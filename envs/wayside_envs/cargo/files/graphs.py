@@ -5,6 +5,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from wayside_envs.archives import fault
 from wayside_envs.cargo.files.columns import TABLES
 from wayside_envs.cargo.files.reading import read_scenarios, scenario_from
@@ -30,9 +32,12 @@ def save_graph(
     """
     folder, ways = user_path(folder), {} if graph.is_directed() else {"both_ways": True}
     records: dict[str, list[tuple[str, Record]]] = {
-        "terminals": [(f"node {node!r}", _terminal(node, data)) for node, data in graph.nodes(data=True)],
+        "terminals": [(f"node {_label(node)}", _terminal(node, data)) for node, data in graph.nodes(data=True)],
         "services": [
-            (f"edge {(origin, destination)!r}", {"origin": origin, "destination": destination, **ways, **data})
+            (
+                f"edge ({_label(origin)}, {_label(destination)})",
+                {"origin": origin, "destination": destination, **ways, **data},
+            )
             for origin, destination, data in graph.edges(data=True)
         ],
         "shipments": [(f"shipments[{index}]", one) for index, one in enumerate(shipments)],
@@ -51,6 +56,11 @@ def save_graph(
         header = [name for name, column in TABLES[kind].items() if column.required or name in used]
         write_table(paths[kind], header, ([row.cells.get(name) for name in header] for row in table.rows))
     return read_scenarios(paths["shipments"])[0]
+
+
+def _label(node: Any) -> str:
+    """A graph made from arrays or a data frame has NumPy scalars as nodes."""
+    return repr(node.item() if isinstance(node, np.generic) else node)
 
 
 def _terminal(node: Any, data: Record) -> Record:

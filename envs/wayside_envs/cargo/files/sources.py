@@ -91,13 +91,13 @@ def _scenarios(top: Path, files: Iterable[PurePath]) -> list[Files]:
 
 
 def _read(found: list[Files], opener: Callable[[PurePath], IO[bytes]]) -> Iterator[tuple[str, dict[str, Table]]]:
-    room, tables = MAX_BYTES, {}
+    allowed, tables = MAX_BYTES, {}
     for name, paths in found:
         for kind, path in paths.items():
             if path not in tables:
                 with reading(path), opener(path) as stream:
-                    data = stream.read(room + 1)
-                if (room := room - len(data)) < 0:
+                    data = stream.read(allowed + 1)
+                if (allowed := allowed - len(data)) < 0:
                     raise fault(path, f"takes the tables past the limit of {MAX_BYTES // 2**20} MiB")
                 tables[path] = read_table(kind, path, data)
         yield name, {kind: tables[path] for kind, path in paths.items()}

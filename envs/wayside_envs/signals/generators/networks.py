@@ -18,7 +18,7 @@ from wayside_envs.signals.generators.junctions import (
     find_ways,
 )
 from wayside_envs.signals.generators.settings import NetworkSettings
-from wayside_envs.signals.generators.streets import Place, Street, lay_out
+from wayside_envs.signals.generators.streets import Point, Street, lay_out
 from wayside_envs.signals.scenario import INTERSECTION, LANE, MOVEMENT, NONE, STAGE, Network
 
 LANE_WIDTH, KERB = 3.2, 4.0
@@ -40,11 +40,11 @@ class Layout(NamedTuple):
 def build_network(settings: NetworkSettings, rng: np.random.Generator) -> Layout:
     irregularity, pockets = pick(settings.irregularity, rng), pick(settings.pockets, rng)
     town, site = lay_out(settings, irregularity, rng), _Site()
-    radius: dict[Place, float] = defaultdict(float)
+    radius: dict[Point, float] = defaultdict(float)
     for street in town.streets:
         for place in set(street[:2]) & town.junctions.keys():
             radius[place] = max(radius[place], KERB + LANE_WIDTH * street.lanes)
-    arms: dict[Place, list[Arm]] = defaultdict(list)
+    arms: dict[Point, list[Arm]] = defaultdict(list)
     for street in town.streets:
         sides = street, street._replace(start=street.end, end=street.start)
         roads = []
@@ -96,7 +96,7 @@ class _Site:
             self.points += [origin, origin + heading * length]
         return range(len(self.lanes) - lanes, len(self.lanes))
 
-    def add_junction(self, place: Place, arms: list[Arm], ways: list[Way], phases: list[set[Way]]) -> None:
+    def add_junction(self, place: Point, arms: list[Arm], ways: list[Way], phases: list[set[Way]]) -> None:
         """Without phases it has no signal, and the widest through street has priority."""
         main = max(find_axes(arms), key=lambda axis: (len(axis), len(arms[axis[0]].leaving)))
         rank = {way: (not phases and way.origin not in main, way.turn) for way in ways}

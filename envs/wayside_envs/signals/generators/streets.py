@@ -11,20 +11,20 @@ MISSING_ARM, FIFTH_ARM, NO_SIGNAL = 0.3, 0.1, 0.25
 """Their chances at an irregularity of 1."""
 SHORTEST_ENTRY = 70.0
 
-Place = tuple[float, float]
+Point = tuple[float, float]
 
 
 class Street(NamedTuple):
     """Two-way, between two places. One that is no junction is the edge of the map."""
 
-    start: Place
-    end: Place
+    start: Point
+    end: Point
     lanes: int
     speed: float
 
 
 class Town(NamedTuple):
-    junctions: dict[Place, bool]
+    junctions: dict[Point, bool]
     """Whether each has a signal."""
     streets: list[Street]
 

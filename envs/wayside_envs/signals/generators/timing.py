@@ -50,7 +50,7 @@ def with_plans(network: Network, ratios: np.ndarray, min_green: int) -> Network:
     counts, total = used.sum(axis=1), ratios.sum(axis=1)
     websters = (1.5 * LOST_TIME * counts + 5) / np.maximum(1 - total, 0.05)
     cycle = int(np.clip(np.quantile(websters, BUSY), SHORTEST_CYCLE, LONGEST_CYCLE))
-    cycle = max(cycle, counts.max() * (min_green + YELLOW) + min_green)
+    cycle = max(cycle, int(counts.max()) * (min_green + YELLOW) + min_green)
 
     shortest, longest = min_green + YELLOW, cycle - LOST_TIME * counts
     extra = np.maximum(ratios / total[:, None] * longest[:, None] + LOST_TIME - shortest, 1e-6) * used
@@ -60,6 +60,6 @@ def with_plans(network: Network, ratios: np.ndarray, min_green: int) -> Network:
     stages = np.zeros(used.sum(), STAGE)
     (stages["intersection"], stages["phase"]), stages["green"], stages["yellow"] = used.nonzero(), greens[used], YELLOW
     intersections = network.intersections.copy()
-    speed = PROGRESSION * network.lanes["speed"].mean()
+    speed = PROGRESSION * float(network.lanes["speed"].mean())
     intersections["offset"] = (intersections["x"] + intersections["y"]) / speed % cycle
     return replace(network, intersections=intersections, stages=stages)

@@ -36,7 +36,9 @@ def command_line(options: dict[str, str], files: dict[str, list[str]], seed: int
     if unknown := [name for name in options if name not in names]:
         raise InputError(f"<{unknown[0]}>: SUMO has no such option")
     chosen = {main: value for name, value in options.items() if (main := names[name])}
-    chosen |= {option: ",".join(copies) for option, copies in files.items()} | PROTOCOL | {"seed": str(seed % 2**31)}
+    chosen |= (
+        {option: ",".join(copies) for option, copies in files.items()} | PROTOCOL | {"seed": str(int(seed) % 2**31)}
+    )
     return ["sumo", *(f"--{name}={value}" for name, value in chosen.items())]
 
 

@@ -37,7 +37,7 @@ def varied(scenario: Scenario, variety: float) -> Scenario:
     kept, added = (scenario.vehicles[rng.random(len(scenario.vehicles)) < p] for p in (1 + demand, demand))
     added["departure"] += rng.normal(0, JITTER, len(added))
     vehicles, types = np.concatenate([kept, added]), scenario.types.copy()
-    vehicles["departure"] = (vehicles["departure"] + rng.integers(seconds)) % seconds
+    vehicles["departure"] = (vehicles["departure"] + int(rng.integers(seconds))) % seconds
     types["headway"] *= 1 + headway
     types["acceleration"] *= 1 + acceleration
     vehicles, routes = _ordered(vehicles, scenario.routes)
