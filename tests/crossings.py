@@ -66,7 +66,7 @@ def hold(simulator, actions, steps):
 def crossed(simulator, leg=0):
     """How many vehicles have left the road at this place in their route."""
     traffic, vehicles = simulator.scenes[0].traffic, simulator.scenarios[0].vehicles
-    due = traffic.tally["due"][0]
+    due = traffic.counters["due"][0]
     return int((traffic.drivers["at"][:due] > 2 * (vehicles["first_leg"][:due] + leg)).sum())
 
 

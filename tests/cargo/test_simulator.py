@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from cargo_checker import check_plan
 from cargo_worlds import built_in, play, random_scenario
 from wayside_envs.cargo import scenario as arrays
 from wayside_envs.cargo.domain import CARGO
@@ -14,7 +15,7 @@ from wayside_envs.cargo.metrics import GRADE
 from wayside_envs.cargo.records import Disruption, Service, Shipment, Terminal, Terms, WeightSettings, build_scenario
 from wayside_envs.cargo.scene import KEEP
 from wayside_envs.cargo.simulator import CargoSimulator, Options
-from wayside_envs.contract import CHOOSING, ENDED
+from wayside_envs.contract import CHOOSING, ENDED, Rows
 
 
 def episode(scenario, policy="greedy", **options):
@@ -57,7 +58,7 @@ def test_rows_keep_the_contract(blame):
         _, calls, metrics = episode(scenario, "random", blame=blame)
         ended = np.concatenate([rows.agent[rows.status == ENDED] for rows in calls])
         assert sorted(ended) == list(range(scenario.agent_count))
-        assert 0 <= metrics["score"] <= 1
+        assert CARGO.score_range[0] <= metrics["score"] <= CARGO.score_range[1]
         for rows in calls:
             assert len(set(rows.agent)) == len(rows.agent)
             assert (rows.mask.sum(axis=1) >= 1 + (rows.status == CHOOSING)).all()
@@ -70,6 +71,39 @@ def test_rewards_add_up_to_the_objective_and_its_vector():
         simulator, calls, metrics = episode(random_scenario(seed), "random")
         assert -returns(simulator, calls).sum() == pytest.approx(metrics["objective"], rel=1e-4, abs=0.05)
         assert -simulator.reward_vectors(0).sum(axis=0) == pytest.approx([metrics[name] for name in CARGO.objectives])
+
+
+@pytest.mark.parametrize("blame", [0, 0.5])
+def test_the_parts_of_the_reward_add_up_to_it_and_to_the_metrics_of_the_plain_checker(blame):
+    seen = set()
+    for seed in range(40):
+        simulator, calls, _ = episode(scenario := random_scenario(seed), "random", blame=blame)
+        rows, unit = Rows.concatenate(calls), simulator.scenes[0].control["reward_unit"][0]
+        assert rows.reward_parts.sum(axis=1) == pytest.approx(
+            rows.reward, abs=1e-6 * float(abs(rows.reward_parts).max())
+        )
+        sums = dict(zip(simulator.spec.reward_parts, -unit * rows.reward_parts.sum(axis=0, dtype=float), strict=True))
+        checked = check_plan(scenario, simulator.plan(0))
+        expected = {f"weighted_{name}": weight * checked[name] for name, weight in scenario.weights._asdict().items()}
+        expected |= {name: checked[name] for name in ("lateness", "non_delivery", "overflow")}
+        expected |= {"blame": blame * simulator.scenes[0].cargo["blame"].sum(), "shaping": 0}
+        assert sums == pytest.approx(expected, rel=1e-5, abs=1e-5 * checked["objective"] + 1e-6)
+        seen |= {name for name, value in expected.items() if value}
+    assert len(seen) == 6 + (blame > 0)
+
+
+def test_the_features_are_what_their_names_say():
+    simulator, calls, _ = episode(lane([{"release": 3}]))
+    spec, observation = simulator.spec, calls[0].observation[0]
+    common = dict(zip(spec.features, observation[: spec.common_size], strict=True))
+    by_action = observation[spec.common_size :].reshape(len(spec.actions), -1)
+    own = dict(zip(spec.action_feature_names, by_action.T.tolist(), strict=True))
+    assert [common[name] for name in ("time_weight", "cost_weight", "clock", "at_origin")] == pytest.approx(
+        [0, 1, 3 / 30, 1]
+    )
+    # The actions are to wait, the truck, and the train, which the shipment would fill.
+    assert own["waits"][:3] == [1, 0, 0] and own["tightness"][:3] == [0, 0, 1]
+    assert own["extra"][2] == 0 < own["extra"][1]
 
 
 def test_freight_is_conserved_at_every_step():

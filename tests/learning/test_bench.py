@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -7,6 +8,7 @@ from wayside.bench import run, stock
 from wayside.cli.main import main
 from wayside.config import Config, Learning, Resources
 from wayside_envs.contract import Peer
+from wayside_envs.registry import domain_of, open_sources
 
 
 def test_bench_prints_and_saves_each_line_beside_its_peer(ray_running, monkeypatch, tmp_path, capsys):
@@ -36,3 +38,14 @@ def test_without_a_domain_each_is_timed_at_the_sizes_that_it_has(monkeypatch, ca
     assert {domain.name: source.max_agents for domain, source in timed} == {"cargo": 25, "rail": 25, "signals": 25}
     assert "Leaving out logiflow" in capsys.readouterr().err
     assert main(["bench", "rail", "--agents", "5000"]) == 2
+
+
+@pytest.mark.parametrize("scenario", ["cargo/task_1_time", "signals/easy", "logiflow/easy"])
+def test_a_simulator_with_no_peer_to_time_gets_no_ratio(scenario, tmp_path, capsys):
+    domain = domain_of(scenario)
+    run.bench([(domain, open_sources(domain, scenario)[0])], 0.01, tmp_path / "bench.json", learning=False)
+    lines = json.loads((tmp_path / "bench.json").read_text())["lines"]
+    assert {(line["ours"] > 0, line["peer"], line["target"], line["ratio"]) for line in lines} == {
+        (True, None, None, None)
+    }
+    assert not re.search(r"against|nan|\dx", capsys.readouterr().out)

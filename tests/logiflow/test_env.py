@@ -70,6 +70,8 @@ def test_episodes_without_a_seed_differ():
     [
         (Move(12, 4), "source_node"),
         (Move(0, -1), "dest_node"),
+        (Move(np.int64(12), 4), "source_node.* not 12$"),
+        (Move(0, 4, np.float32(61)), "shipment_volume.* not 61.0$"),
         (Move(0.5, 4), "source_node"),
         ({"source_node": 0}, "dest_node"),
         *((action, "a Move or a dict") for action in (5, None, (8, 11))),
@@ -96,6 +98,6 @@ def test_the_domain_opens_its_tasks_and_no_files(tmp_path):
 
 def test_the_benchmark_times_steps():
     (line,) = LOGIFLOW.bench(LOGIFLOW.bench_source(1), 0.01)
-    assert line.ours > 0 and line.peer * line.target == 500_000
+    assert line.ours > 0 and not line.peer_name
     with pytest.raises(InputError, match="one controller"):
         LOGIFLOW.bench_source(2)

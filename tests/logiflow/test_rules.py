@@ -9,10 +9,9 @@ import pytest
 from logiflow_twin import Twin
 from wayside_envs.contract import CHOOSING, ENDED, random_policy
 from wayside_envs.logiflow.published import Move
-from wayside_envs.logiflow.score import WEIGHTS
 from wayside_envs.logiflow.simulator import LogiFlowSimulator
 from wayside_envs.logiflow.stepping import REWARD_SCALE
-from wayside_envs.logiflow.tasks import ARCS, TASKS, Scenario
+from wayside_envs.logiflow.tasks import ARCS, TASKS, WEIGHTS, Scenario
 
 
 def started(*scenarios):
@@ -78,6 +77,33 @@ def test_actions_send_all_they_can_and_fail_only_by_a_new_disruption():
             twin.step(*move)
             assert_alike(simulator, twin)
             assert valid or any(each.severity >= 0.6 for each in twin.at(source)) or source == order.supplier
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_each_part_of_the_reward_adds_up_to_its_part_of_the_score(task):
+    simulator, rows = started(Scenario(task, 3))
+    policy, sums = random_policy(simulator, 0), rows.reward_parts[0].astype(float)
+    while not rows.episodes:
+        rows = simulator.step(policy(rows))
+        assert rows.reward_parts.sum(axis=1) == pytest.approx(rows.reward, abs=1e-6)
+        sums += rows.reward_parts[0]
+    # At the start all is heading for full marks, but nothing is on its way to retail.
+    expected = {name: -rows.episodes[0].metrics[f"lost_{name}"] for name in WEIGHTS}
+    expected["retail_delivery"] += WEIGHTS["retail_delivery"]
+    assert dict(zip(simulator.spec.reward_parts, sums / REWARD_SCALE, strict=True)) == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_features_are_what_their_names_say():
+    simulator, rows = started(Scenario("medium", 1))
+    spec, loads = simulator.spec, TASKS["medium"].loads
+    common = dict(zip(spec.features, rows.observation[0, : spec.common_size], strict=True))
+    arcs = rows.observation[0, spec.common_size :].reshape(len(ARCS), -1)
+    arc = dict(zip(spec.action_feature_names, arcs[spec.actions.index("5>8")], strict=True))
+    assert [common[name] for name in ("easy", "medium", "time_left")] == pytest.approx([0, 1, 70 / 50])
+    assert [30 * common[name] for name in ("order", "supplier_2", "load_5+0")] == pytest.approx(
+        [10.5, loads[2] + 10.5, loads[5]]
+    )
+    assert (arc["from_warehouse"], 30 * arc["volume"], 30 * arc["left_behind"]) == pytest.approx((1, 25, loads[5] - 25))
 
 
 def test_hidden_loads_change_neither_observation_nor_mask():

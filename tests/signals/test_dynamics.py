@@ -134,7 +134,7 @@ def test_drivers_run_a_red_light_as_often_as_they_do_not_comply(compliance, leas
     unruly = scenario(crossroads(), [(0, EAST)] * 100, 200, compliance=np.full((200, 1), compliance, np.float32))
     simulator, _ = start(unruly)
     hold(simulator, 0, 200)
-    assert least <= crossed(simulator) == simulator.scenes[0].traffic.tally["red_runs"][0] <= most
+    assert least <= crossed(simulator) == simulator.scenes[0].traffic.counters["red_runs"][0] <= most
 
 
 def test_fixed_time_follows_its_plan_to_the_second():
@@ -165,7 +165,7 @@ def check_tracks(traffic):
         assert (np.diff([length, *own["position"], 0]) <= 0).all()
         assert own["length"][1:-1].sum() <= length
         found += queue
-    assert sorted(found) == sorted(traffic.driving[: traffic.tally["driving"][0]])
+    assert sorted(found) == sorted(traffic.driving[: traffic.counters["driving"][0]])
 
 
 def test_vehicles_are_conserved_and_rows_are_well_formed_on_odd_towns():
@@ -178,9 +178,9 @@ def test_vehicles_are_conserved_and_rows_are_well_formed_on_odd_towns():
         assert (abs(rows.observation) <= 3).all()
         assert (rows.reward <= 0).all() and (rows.elapsed == 10).all()
         for number, given in enumerate(scenarios):
-            tally = simulator.scenes[number].traffic.tally[0]
+            counters = simulator.scenes[number].traffic.counters[0]
             due = (given.vehicles["departure"] <= 10 * step).sum()
-            assert tally["waiting"] + tally["driving"] + tally["arrived"] == due
+            assert counters["waiting"] + counters["driving"] + counters["arrived"] == due
         check_tracks(simulator.scenes[step % 12].traffic)
     assert (rows.status == CUT_OFF).all()
     for number, given, metrics in rows.episodes:

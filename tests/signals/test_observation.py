@@ -104,5 +104,20 @@ def test_the_learning_reward_charges_for_those_who_cannot_enter(emergencies, wei
 def test_the_signal_before_pays_its_share():
     corridor = network([100, 100, 100], [(0, 1, 0, 1, 1), (1, 2, 1, 1, 1)], phases=(2, 2))
     simulator, _ = start(scenario(corridor, [(0, [0, 1, 2])], 30), upstream_share=0.25)
-    first, second = np.sinh(hold(simulator, [0, 1], 10).reward)
+    rows = hold(simulator, [0, 1], 10)
+    first, second = np.sinh(rows.reward)
     assert first == pytest.approx(0.25 * second) and second < 0
+    parts = dict(zip(SPEC.reward_parts, rows.reward_parts.T, strict=True))
+    assert parts["own_delay"] == pytest.approx([0, rows.reward[1]])
+    assert parts["downstream_delay"] == pytest.approx([rows.reward[0], 0])
+
+
+def test_the_features_are_what_their_names_say():
+    _, rows = sense(crossroads(), [*queue(0, 10), *queue(1, 4, waited=20)])
+    common = dict(zip(SPEC.features, rows.observation[0, : SPEC.common_size], strict=True))
+    by_action = rows.observation[0, SPEC.common_size :].reshape(len(SPEC.actions), -1)
+    own = dict(zip(SPEC.action_feature_names, by_action.T, strict=True))
+    assert own["current"][:2].tolist() == [1, 0] and own["waited"][0] == 0 < own["waited"][1]
+    assert common["current_queued"] == own["queued"][0] > own["queued"][1]
+    assert common["rival_longest_wait"] == own["longest_wait"][1] > 0
+    assert common["moving"] == 0 < common["queued"]

@@ -18,7 +18,7 @@ from shared_data import RESCO, needs_resco
 from sumo_street import DEMAND, network, program, write
 from wayside.cli.main import main
 from wayside.evaluate import evaluate
-from wayside_envs.contract import CHOOSING
+from wayside_envs.contract import CHOOSING, Rows
 from wayside_envs.errors import InputError
 from wayside_envs.signals.control import ALL_STOP
 from wayside_envs.signals.domain import SIGNALS
@@ -103,15 +103,19 @@ def test_a_bus_lane_with_a_phase_of_its_own_gets_its_green(tmp_path):
 def test_both_engines_give_like_rows_and_delays(street):
     def run(engine):
         scenarios = iter([street.draw(0), street.draw(1)])
-        simulator = SIGNALS.simulator(2, lambda _: next(scenarios, None), Options(engine=engine))
+        simulator = SIGNALS.simulator(2, lambda _: next(scenarios, None), Options(engine=engine, upstream_share=0.5))
         steps = [simulator.reset()]
         while not steps[-1].episodes:
             steps.append(simulator.step(np.full(4, 0 if len(steps) % 5 < 3 else 2)))
         assert (len(steps), steps[0].scene.tolist(), len(steps[-1].episodes)) == (31, [0, 0, 1, 1], 2)
         assert all(steps[-2].status == CHOOSING)
+        rows = Rows.concatenate(steps)
+        assert rows.reward_parts.sum(axis=1) == pytest.approx(rows.reward, abs=1e-6)
+        parts = rows.reward_parts.sum(axis=0)
+        assert (parts < 0).tolist() == [True, True, False]
         usage = simulator.control(0).gates["usage"]
         delay = np.mean([episode.metrics["delay"] for episode in steps[-1].episodes])
-        return np.array([rows.observation for rows in steps]), sum(rows.reward.sum() for rows in steps), usage, delay
+        return np.array([rows.observation for rows in steps]), parts, usage, delay
 
     (seen, *totals), (our_seen, *our_totals) = run("sumo"), run("fast")
     assert abs(seen - our_seen).sum() < 0.25 * abs(seen).sum()

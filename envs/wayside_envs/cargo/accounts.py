@@ -48,14 +48,19 @@ def spent(rules: Record, cargo: Record) -> float:
     return cargo.size * (rules.cost_weight * cargo.cost + rules.carbon_weight * cargo.carbon) + cargo.overflow
 
 
+@inline
+def end_penalty(rules: Record, cargo: Record) -> float:
+    """For a tonne of priority 1 that has ended."""
+    return rules.diverted * (cargo.terminal != cargo.destination) if cargo.state == DELIVERED else rules.undelivered
+
+
 @kernel
 def finish(scene: Scene, index: int) -> None:
     """Deliver the shipment, or give it up at the end of the episode."""
     cargo, control, rules = scene.cargo[index], scene.control[0], scene.rules[0]
-    now, size, penalty = control.step, cargo.size, rules.undelivered
     cargo.state = DELIVERED if ends_at(cargo, cargo.terminal) else LOST
+    now, size, penalty = control.step, cargo.size, end_penalty(rules, cargo)
     if cargo.state == DELIVERED:
-        penalty = rules.diverted * (cargo.terminal != cargo.destination)
         control.delivered += size
         control.on_time += size * (now <= cargo.deadline)
         scene.ticks[cargo.deadline].unmet -= 1

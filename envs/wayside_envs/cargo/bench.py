@@ -1,5 +1,6 @@
 """Decisions per second on one core, with observations, from the start of each episode to its score."""
 
+import math
 import time
 from itertools import cycle
 
@@ -10,16 +11,16 @@ from wayside_envs.cargo.scenario import Scenario
 from wayside_envs.cargo.simulator import CargoSimulator, Options
 from wayside_envs.contract import CHOOSING, Peer, Source
 
-TARGET = 1e6
 LIVE_SHIPMENTS, MOST_SCENES, SCENARIOS = 8000, 64, 4
 """The last is for each scene."""
 
 
-def against_target(source: Source, seconds: float) -> list[Peer]:
+def simulator_speed(source: Source, seconds: float) -> list[Peer]:
+    """With no peer: the environment that it replaces has no clock and no capacity, so it does other work."""
     scenes = int(np.clip(LIVE_SHIPMENTS // source.max_agents, 1, MOST_SCENES))
     scenarios = [source.draw(seed) for seed in range(SCENARIOS * scenes)]
     return [
-        Peer(what, _rate(scenarios, scenes, Options(blame=blame), seconds), "the target", TARGET, 1)
+        Peer(what, _rate(scenarios, scenes, Options(blame=blame), seconds), "", math.nan, math.nan)
         for what, blame in (("decisions with observations", 0), ("the same with blame, as in training", 1))
     ]
 

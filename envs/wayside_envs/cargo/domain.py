@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wayside_envs.cargo.baselines import congestion_aware, greedy
-from wayside_envs.cargo.bench import against_target
+from wayside_envs.cargo.bench import simulator_speed
 from wayside_envs.cargo.files.reading import read_scenarios
 from wayside_envs.cargo.files.saved import SavedSource
 from wayside_envs.cargo.generators.source import BUILT_IN, GeneratorSettings, generated
@@ -32,6 +32,7 @@ class Cargo(Domain):
     dialect = "wayside_envs.cargo.dialect:CargoDialect"
     penalties = PENALTIES
     objectives = OBJECTIVES
+    score_range = (0.0, 1.0)
     bench_agents = (500, 10_000)
 
     def spec(self, options: Options) -> Spec:
@@ -61,7 +62,7 @@ class Cargo(Domain):
         return generated(settings | {"shipments": agents})
 
     def bench(self, source: Source, seconds: float) -> list[Peer]:
-        return against_target(source, seconds)
+        return simulator_speed(source, seconds)
 
 
 CARGO = Cargo()

@@ -66,9 +66,11 @@ TRIP = _record(
 )
 CARGO = _record(
     # `overflow` to `blame` are for all its tonnes. It is at `terminal` from `since` until `until`.
-    f8="size priority cost carbon overflow total forecast blame bid gate_bid priced",
+    # `*_before` are as of its last row.
+    f8="size priority cost carbon overflow total forecast blame bid gate_bid priced"
+    " cost_before carbon_before overflow_before",
     u4="target terminal",
-    i4="destination alternative release deadline since until due following announcing last_row",
+    i4="destination alternative release deadline since until due following announcing last_row overdue_before",
     u1="state wait seat",
     b1="dispatched bumped",
 )

@@ -14,13 +14,23 @@ from wayside_envs.cargo.metrics import metrics
 from wayside_envs.cargo.observation import COMMON, OF_ACTION, SUMMARY
 from wayside_envs.cargo.offers import SPARE_TRIPS
 from wayside_envs.cargo.records import MAX_STEPS, WeightSettings
+from wayside_envs.cargo.reward import PARTS
 from wayside_envs.cargo.scenario import LEG, NONE, Plan, Scenario
 from wayside_envs.cargo.scene import ACTIONS, Scene
 from wayside_envs.cargo.stepping import advance
 from wayside_envs.cargo.tables import layout_of, tariff_of
 from wayside_envs.contract import CHOOSING, Rows, Settings, Spec, Supply
 
-SPEC = Spec(len(COMMON) + len(ACTIONS) * len(OF_ACTION), len(SUMMARY), ACTIONS, ("shipment",), len(OF_ACTION))
+SPEC = Spec(
+    observation_size=len(COMMON) + len(ACTIONS) * len(OF_ACTION),
+    summary_size=len(SUMMARY),
+    actions=ACTIONS,
+    groups=("shipment",),
+    action_features=len(OF_ACTION),
+    features=COMMON,
+    action_feature_names=OF_ACTION,
+    reward_parts=PARTS,
+)
 RECORDED_LEGS, BLAMED_LEGS, WISHES = 256, 8, 16
 """Room in the logs, for each shipment on average. Blame does without what does not fit."""
 _ALL_STEPS = MAX_STEPS + 1

@@ -15,6 +15,7 @@ from wayside_envs.cargo.booking import claim, ends_at, enqueue, fits, reserve, s
 from wayside_envs.cargo.crisis import close_step, start_disruptions
 from wayside_envs.cargo.observation import describe, summarize
 from wayside_envs.cargo.offers import announce, first_offer, make_offers
+from wayside_envs.cargo.reward import settle_reward
 from wayside_envs.cargo.scenario import DISRUPTED, FULL, HELD, NONE
 from wayside_envs.cargo.scene import KEEP, LATER, ORDERED, ROUND, UNDER_WAY, Scene
 from wayside_envs.compiled import Record, entry, inline, kernel
@@ -187,12 +188,8 @@ def _write_last_row(scene: Scene, index: int, table: Table, row: int) -> int:
 
 @inline
 def _write_row(scene: Scene, index: int, table: Table, row: int, status: int, forecast: float) -> None:
-    """The reward is the fall in the forecast of the shipment's total, so a good choice earns about 0."""
-    cargo, control = scene.cargo[index], scene.control[0]
+    cargo = scene.cargo[index]
     table.agent[row], table.status[row] = index, status
-    table.reward[row], cargo.forecast = (
-        (cargo.forecast - forecast) / control.reward_unit,
-        forecast,
-    )
+    table.reward[row] = settle_reward(scene, cargo, forecast, table.reward_parts[row])
     table.elapsed[row], cargo.last_row = cargo.due - cargo.last_row, cargo.due
     summarize(scene, table.summary[row])

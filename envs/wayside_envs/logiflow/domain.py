@@ -1,5 +1,6 @@
 """The LogiFlow domain as the platform sees it."""
 
+import math
 import time
 from collections.abc import Mapping
 from itertools import count
@@ -10,11 +11,10 @@ from wayside_envs.contract import Domain, Peer, PolicyFactory, Settings, Simulat
 from wayside_envs.errors import InputError
 from wayside_envs.logiflow.baselines import RULES, as_baseline
 from wayside_envs.logiflow.observation import SPEC
-from wayside_envs.logiflow.score import WEIGHTS
 from wayside_envs.logiflow.simulator import LogiFlowSimulator
-from wayside_envs.logiflow.tasks import TASKS, TaskSource
+from wayside_envs.logiflow.tasks import TASKS, WEIGHTS, TaskSource
 
-ORIGINAL_SPEED, BENCH_SCENES = 5000, 256
+BENCH_SCENES = 256
 
 
 class Generator(Settings):
@@ -34,6 +34,7 @@ class LogiFlow(Domain):
     dialect = "wayside_envs.logiflow.dialect:LogiFlowDialect"
     pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}
     penalties = tuple(f"lost_{name}" for name in WEIGHTS)
+    score_range = (0.0, 1.0)
     bench_agents = (1,)
 
     def spec(self, options: Settings) -> Spec:
@@ -63,9 +64,7 @@ class LogiFlow(Domain):
         while (spent := time.process_time() - start) < seconds or simulator.agent_steps == before:
             rows = simulator.step(policy(rows))
         rate = (simulator.agent_steps - before) / spent
-        return [
-            Peer("steps/s, observations and masks", rate, "the original (published, not timed)", ORIGINAL_SPEED, 100)
-        ]
+        return [Peer("steps/s, observations and masks", rate, "", math.nan, math.nan)]
 
 
 LOGIFLOW = LogiFlow()

@@ -70,7 +70,7 @@ def _as_move(action: Move | Mapping[str, Any]) -> Move:
     if isinstance(action, Mapping) and (unknown := action.keys() - {*Move._fields, "reasoning"}):
         raise InputError(f"the action has the unknown key {unknown.pop()!r:.40}; known: {', '.join(Move._fields)}")
     values = [action.get(name) for name in Move._fields] if isinstance(action, Mapping) else action
-    return Move._make(each.item() if isinstance(each, np.ndarray) and each.size == 1 else each for each in values)
+    return Move._make(values)
 
 
 def _as_arrays(seen: Observation) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from wayside_envs.contract import Spec
 from wayside_envs.logiflow.dynamics import ARC_ENDS, LINKED, TIER, drain_at, most_volume, severity_at, travel_time
 from wayside_envs.logiflow.scene import LONGEST_TRAVEL, Scene
 from wayside_envs.logiflow.score import secured
-from wayside_envs.logiflow.tasks import ARCS, BLOCKING, FIRST_DC, FIRST_WAREHOUSE, NODES, NORTH, RETAIL, TASKS
+from wayside_envs.logiflow.tasks import ARCS, BLOCKING, FIRST_DC, FIRST_WAREHOUSE, NODES, NORTH, RETAIL, TASKS, WEIGHTS
 
 SENDERS, HORIZON = NORTH, LONGEST_TRAVEL + 1
 """The size of a forecast: the load of each node above retail, now and at each of the next moves."""
@@ -41,6 +41,9 @@ SPEC = Spec(
     actions=tuple(f"{source}>{dest}" for source, dest in ARCS),
     groups=("controller",),
     action_features=len(OWN),
+    features=COMMON,
+    action_feature_names=OWN,
+    reward_parts=tuple(WEIGHTS),
 )
 _COMMON, _OWN, _TASKS = len(COMMON), len(OWN), len(TASKS)
 

@@ -31,7 +31,7 @@ from wayside_envs.logiflow.tasks import ARCS, BLOCKING, CAPACITIES, KINDS, NAMES
 PLACES = np.array(
     [(1.5 * tier, node - TIERS.index(tier) - (TIERS.count(tier) - 1) / 2) for node, tier in enumerate(TIERS)]
 )
-DESK = PLACES.max(axis=0)
+CONTROLLER = PLACES.max(axis=0)
 """Where the controller is drawn."""
 KIND_WORDS = ["a chance event" if kind == "normal" else kind.replace("_", " ") for kind in KINDS]
 
@@ -50,7 +50,7 @@ NODE_FACTS = {
     "left": Fact("", "span"),
 }
 MOVE = "{volume} from {source} to {dest}"
-DESK_STATES = [
+CONTROLLER_STATES = [
     State("Valid move", GREEN, "disc", f"It has sent {MOVE}."),
     State("Invalid move", RED, "disc", f"It was not allowed to send {MOVE}.", trouble=True),
     State("Valid move", GREEN, "disc", "It has not moved yet."),
@@ -60,7 +60,7 @@ MOVE_FACTS = {
     "dest": Fact("", "word", words=NAMES),
     "volume": Fact("", decimals=2),
 }
-DESK_FACTS = MOVE_FACTS | {
+CONTROLLER_FACTS = MOVE_FACTS | {
     "order": Fact("Coming order", decimals=2),
     "supplier": Fact("It lands at", "word", words=NAMES),
     "delivered": Fact("Delivered", decimals=1),
@@ -89,23 +89,24 @@ class LogiFlowViewer(Viewer):
     def chart(self) -> Chart:
         parcels = [f"Parcel {number + 1}" for number in range(self.simulator.scenes[0].state[0]["steps"])]
         return Chart(
-            ways=[*(PLACES[list(arc)] for arc in ARCS), *PLACES[:, None], [DESK]],
+            ways=[*(PLACES[list(arc)] for arc in ARCS), *PLACES[:, None], [CONTROLLER]],
             strokes=[Stroke(range(len(ARCS)), PALE, Size(0.03, 2))],
             layers=[
                 Layer(parcels, PARCEL_STATES, Size(0.1, 7), PARCEL_FACTS),
                 Layer(NAMES, list(NODE_STATES.values()), Size(0.36, 14), NODE_FACTS, ("load", "capacity")),
-                Layer(["Controller"], DESK_STATES, Size(0.2, 10), DESK_FACTS),
+                Layer(["Controller"], CONTROLLER_STATES, Size(0.2, 10), CONTROLLER_FACTS),
             ],
             clock="step",
             landmarks=[
-                Landmark(name, *at.tolist()) for name, at in zip((*NAMES, "Controller"), (*PLACES, DESK), strict=True)
+                Landmark(name, *at.tolist())
+                for name, at in zip((*NAMES, "Controller"), (*PLACES, CONTROLLER), strict=True)
             ],
         )
 
     def frame(self) -> Frame:
         seen = self.simulator.observe()
         move, is_valid = self.simulator.last_move()
-        desk = {
+        controller = {
             "state": int(not is_valid) if seen["step_count"] else 2,
             "way": len(ARCS) + NODES,
             **dict(zip(MOVE_FACTS, move, strict=True)),
@@ -115,7 +116,7 @@ class LogiFlowViewer(Viewer):
             "pressure": seen["dynamic_pressure"],
             "score": seen["cumulative_score"],
         }
-        return [self._parcels(seen), self._nodes(seen), desk]
+        return [self._parcels(seen), self._nodes(seen), controller]
 
     def _nodes(self, seen: Any) -> dict[str, Any]:
         loads, worst = np.array(self.simulator.true_loads()), np.full((NODES, 3), -1.0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wayside_envs.logiflow.tasks import DRAINS, KINDS, NODES, NORTH, TASKS, Order, Scenario, Targets
+from wayside_envs.logiflow.tasks import DRAINS, KINDS, NODES, NORTH, TASKS, WEIGHTS, Order, Scenario, Targets
 from wayside_envs.twister import TWISTER, WORDS
 
 LONGEST_TRAVEL = 9
@@ -21,7 +21,8 @@ STATE = np.dtype(
         # The network now.
         ("loads", np.float64, NODES),
         *((name, np.int64) for name in ("step", "parcel_count", "disruption_count", "backlog", "streak", "last_arc")),
-        *((name, np.float64) for name in ("pressure", "order_volume", "gap", "reward", "outlook")),
+        *((name, np.float64) for name in ("pressure", "order_volume", "gap", "reward")),
+        ("projected", np.float64, len(WEIGHTS)),  # the parts of the score that the episode is heading for
         # The latest move, or the next one if it is `proposed`.
         *((name, np.int64) for name in ("source", "dest", "proposed", "valid")),
         ("volume", np.float64),

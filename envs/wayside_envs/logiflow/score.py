@@ -1,19 +1,12 @@
 """The published score of an episode, and the training reward that follows it."""
 
+import numpy as np
+
 from wayside_envs.compiled import entry, kernel
 from wayside_envs.logiflow.dynamics import TIER
 from wayside_envs.logiflow.scene import Scene
-from wayside_envs.logiflow.tasks import RETAIL
+from wayside_envs.logiflow.tasks import RETAIL, WEIGHTS
 
-WEIGHTS = {
-    "bottleneck_avoidance": 0.12,
-    "network_balance": 0.10,
-    "step_reward": 0.10,
-    "retail_delivery": 0.32,
-    "sla_compliance": 0.20,
-    "disruption_recovery": 0.10,
-    "action_validity": 0.06,
-}
 _WEIGHTS = tuple(WEIGHTS.values())
 
 
@@ -24,15 +17,17 @@ def parts_so_far(scene: Scene) -> tuple[float, ...]:
 
 
 @kernel
-def outlook(scene: Scene) -> float:
-    """The score if the remaining steps were flawless but sent nothing more to retail.
+def settle_reward(scene: Scene, scale: float, parts: np.ndarray) -> float:
+    """The change in the score that the episode would get if its remaining steps were flawless but delivered no more.
 
-    Its change is the training reward. So freight counts when it is sent, and a return is the score less a constant.
+    So freight counts when it is sent to retail, and a return is the score less a constant.
     """
-    state, total = scene.state[0], 0.0
+    state, before, after = scene.state[0], 0.0, 0.0
     for index, part in enumerate(_parts(scene, secured(scene), state.steps - state.step)):
-        total += _WEIGHTS[index] * part
-    return total
+        weighted = _WEIGHTS[index] * part
+        before, after = before + state.projected[index], after + weighted
+        parts[index], state.projected[index] = scale * (weighted - state.projected[index]), weighted
+    return scale * (after - before)
 
 
 @kernel

@@ -11,11 +11,11 @@ from wayside_envs.errors import InputError
 from wayside_envs.logiflow.observation import HORIZON, SENDERS, SPEC
 from wayside_envs.logiflow.published import Move, Observation
 from wayside_envs.logiflow.scene import Scene, start_scene
-from wayside_envs.logiflow.score import WEIGHTS, parts_so_far
+from wayside_envs.logiflow.score import parts_so_far
 from wayside_envs.logiflow.stepping import advance, next_move, visible_nodes
-from wayside_envs.logiflow.tasks import CAPACITIES, KINDS, MAX_VOLUME, NODES, Scenario
+from wayside_envs.logiflow.tasks import CAPACITIES, KINDS, MAX_VOLUME, NODES, WEIGHTS, Scenario
 
-_TALLIES = ["delivered", "invalid_moves", "bottlenecks", "rewards"]
+_TOTALS = ["delivered", "invalid_moves", "bottlenecks", "rewards"]
 
 
 class LogiFlowSimulator(SceneBatch[Scene]):
@@ -33,12 +33,12 @@ class LogiFlowSimulator(SceneBatch[Scene]):
         parts, state = self.parts(scene), self.scenes[scene].state[0]
         return {
             "score": _score(parts),
-            **{name: float(state[name]) for name in _TALLIES},
+            **{name: float(state[name]) for name in _TOTALS},
             **{f"lost_{name}": weight * (1 - parts[name]) for name, weight in WEIGHTS.items()},
         }
 
     def parts(self, scene: int = 0) -> dict[str, float]:
-        """The seven parts of the score so far, each from 0 to 1. `score.WEIGHTS` has their weights."""
+        """The seven parts of the score so far, each from 0 to 1. `tasks.WEIGHTS` has their weights."""
         if not self.scenes[scene].state[0]["step"]:
             return dict.fromkeys(WEIGHTS, 0.0)
         return dict(zip(WEIGHTS, parts_so_far(self.scenes[scene]), strict=True))
@@ -49,7 +49,7 @@ class LogiFlowSimulator(SceneBatch[Scene]):
         A move that breaks the task's rules is made and penalised. One outside the action's schema is an InputError.
         """
         state = self.scenes[scene].state[0]
-        source, dest, volume = move
+        source, dest, volume = map(_plain, move)
         for name, node in (("source_node", source), ("dest_node", dest)):
             if not (isinstance(node, Integral) and 0 <= int(node) < NODES):
                 raise InputError(f"{name}: should be a whole number from 0 to {NODES - 1}, not {node!r:.40}")
@@ -100,6 +100,11 @@ class LogiFlowSimulator(SceneBatch[Scene]):
             cumulative_score=_score(self.parts(scene)),
             last_reward=float(state["reward"]),
         )
+
+
+def _plain(value: Any) -> Any:
+    """The Python number in a NumPy scalar, or in an array of one value."""
+    return value.item() if isinstance(value, np.ndarray | np.generic) and value.size == 1 else value
 
 
 def _score(parts: dict[str, float]) -> float:

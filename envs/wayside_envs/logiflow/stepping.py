@@ -10,7 +10,7 @@ from wayside_envs.contract import CHOOSING, ENDED
 from wayside_envs.logiflow.dynamics import ARC_ENDS, step
 from wayside_envs.logiflow.observation import full_volume, observe, seen_load, visible
 from wayside_envs.logiflow.scene import Scene
-from wayside_envs.logiflow.score import outlook
+from wayside_envs.logiflow.score import settle_reward
 
 REWARD_SCALE = 20.0
 """Brings the reward for a full parcel sent to retail near 1."""
@@ -29,10 +29,10 @@ def advance(scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table,
             state.source, state.dest, state.volume = next_move(scene, choices[taken, 2])
             step(scene)
             state.proposed, taken = False, taken + 1
-        before, state.outlook = state.outlook, outlook(scene)
         running[number] = state.step < state.steps
         table.scene[row], table.status[row] = number, CHOOSING if running[number] else ENDED
-        table.reward[row], table.elapsed[row] = moving * REWARD_SCALE * (state.outlook - before), moving
+        table.reward[row] = settle_reward(scene, moving * REWARD_SCALE, table.reward_parts[row])
+        table.elapsed[row] = moving
         table.summary[row, 0] = state.gap
         observe(scene, forecast, table.observation[row], table.mask[row])
         row += 1

@@ -32,6 +32,17 @@ MAX_VOLUME = 60.0
 BLOCKING = 0.6
 """Nothing leaves a node with a disruption this severe."""
 
+WEIGHTS = {
+    "bottleneck_avoidance": 0.12,
+    "network_balance": 0.10,
+    "step_reward": 0.10,
+    "retail_delivery": 0.32,
+    "sla_compliance": 0.20,
+    "disruption_recovery": 0.10,
+    "action_validity": 0.06,
+}
+"""Of the parts of the score."""
+
 
 def volume_limit(order_volume: float) -> float:
     """The most that a valid move sends."""

@@ -14,7 +14,7 @@ from wayside_envs.signals.observation import SPEC
 from wayside_envs.signals.rows import PENALTIES
 from wayside_envs.signals.simulator import Options, QueueSimulator
 from wayside_envs.signals.sumo.engine import SumoSimulator
-from wayside_envs.signals.sumo.source import SumoScenario, SumoSource, read_sources
+from wayside_envs.signals.sumo.source import SumoScenario, read_sources
 from wayside_envs.signals.sumo.variation import varied
 
 
@@ -35,6 +35,7 @@ class Signals(Domain):
     viewer = "wayside_envs.signals.render:SignalViewer"
     dialect = "wayside_envs.signals.dialect:SignalDialect"
     penalties = PENALTIES
+    score_range = (0.0, 1.0)
     bench_agents = (16, 100)
 
     def spec(self, options: Options) -> Spec:
@@ -67,9 +68,9 @@ class Signals(Domain):
         return built_in("grid-100", rows=rows, columns=agents // rows)
 
     def bench(self, source: Source, seconds: float) -> list[Peer]:
-        from wayside_envs.signals.sumo.bench import against_sumo
+        from wayside_envs.signals.bench import simulator_speed
 
-        return against_sumo(source, seconds) if isinstance(source, SumoSource) else []
+        return simulator_speed(source, seconds)
 
 
 SIGNALS = Signals()

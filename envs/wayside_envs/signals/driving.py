@@ -62,7 +62,7 @@ def choose_speed(traffic: Traffic, driver: Record) -> float:
     distance, reach = track.length - driver.position, speed * driver.headway + braking_distance(speed) + OVERHANG
     if distance < reach:
         speed = _look_ahead(traffic, driver, speed, distance, reach)
-    dawdled = speed - DAWDLING * min(speed, driver.acceleration) * uniform(traffic.tally[0])
+    dawdled = speed - DAWDLING * min(speed, driver.acceleration) * uniform(traffic.counters[0])
     return max(dawdled, min(speed, driver.speed - BRAKING)) if speed >= HALTED else 0.0
 
 
@@ -89,7 +89,7 @@ def _look_ahead(traffic: Traffic, driver: Record, speed: float, distance: float,
         if track.keeps_clear and braking_distance(driver.speed) <= distance:
             lane = tracks[path[at + 1]]
             is_full = lane.load * CROWDED > lane.length and not _has_room(tracks, drivers, track, lane, driver)
-            if is_full or track.blocked_at == traffic.tally[0].second:
+            if is_full or track.blocked_at == traffic.counters[0].second:
                 return min(speed, safe_speed(distance - STOP_MARGIN, 1.0))
         if track.yields:
             speed = min(speed, _yielding_speed(traffic, track, distance + track.wait_at))
@@ -122,7 +122,7 @@ def _has_room(tracks: np.ndarray, drivers: np.ndarray, movement: Record, lane: R
 
 @inline
 def _yielding_speed(traffic: Traffic, movement: Record, distance: float) -> float:
-    may_go = distance <= VISIBILITY and movement.blocked_at != traffic.tally[0].second
+    may_go = distance <= VISIBILITY and movement.blocked_at != traffic.counters[0].second
     if may_go and not _foe_comes(traffic.tracks, traffic.foes, traffic.drivers, traffic.legs, movement):
         return np.inf
     return safe_speed(distance - STOP_MARGIN, 1.0)

@@ -16,8 +16,8 @@ SQUEEZING_PAST = 120.0
 @kernel
 def admit(traffic: Traffic, script: Script, now: int) -> None:
     """Vehicles whose time has come enter in order, wherever the start of their road has room."""
-    tally, tracks, kept = traffic.tally[0], traffic.tracks, 0
-    for place in range(tally.waiting):
+    counters, tracks, kept = traffic.counters[0], traffic.tracks, 0
+    for place in range(counters.waiting):
         number = traffic.waiting[place]
         driver, vehicle = traffic.drivers[number], script.vehicles[number]
         gateway = tracks[traffic.first_lane[script.routes[vehicle.first_leg]]]
@@ -26,17 +26,17 @@ def admit(traffic: Traffic, script: Script, now: int) -> None:
             driver.lost += 1
             driver.waited += 1
             kept += 1
-    tally.waiting = kept
-    tally.entering += kept
+    counters.waiting = kept
+    counters.entering += kept
 
 
 @kernel
 def call_up(traffic: Traffic, script: Script, now: int) -> None:
     """Put the vehicles that are due by now in line to enter."""
-    tally = traffic.tally[0]
-    while tally.due < len(script.vehicles) and script.vehicles[tally.due].departure <= now:
-        vehicle, driver = script.vehicles[tally.due], traffic.drivers[tally.due]
-        plan_route(traffic.tracks, traffic.first_lane, traffic.legs, script.routes, vehicle, tally.due)
+    counters = traffic.counters[0]
+    while counters.due < len(script.vehicles) and script.vehicles[counters.due].departure <= now:
+        vehicle, driver = script.vehicles[counters.due], traffic.drivers[counters.due]
+        plan_route(traffic.tracks, traffic.first_lane, traffic.legs, script.routes, vehicle, counters.due)
         for at in range(2 * vehicle.first_leg, 2 * vehicle.end_leg):
             traffic.path[at] = NONE
         model = script.types[vehicle.type]
@@ -46,19 +46,19 @@ def call_up(traffic: Traffic, script: Script, now: int) -> None:
         driver.at, driver.last = 2 * vehicle.first_leg, 2 * vehicle.end_leg - 2
         driver.lost, driver.charged = now - vehicle.departure, 0
         driver.emergency, driver.runs_red, driver.owner, driver.came_from = vehicle.emergency, False, NONE, NONE
-        driver.pushy = tally.pushy > 0 and uniform(tally) < tally.pushy
+        driver.pushy = counters.pushy > 0 and uniform(counters) < counters.pushy
         signal = traffic.legs[vehicle.first_leg].signal
         if signal != NONE:
             driver.owner = traffic.tracks[traffic.legs[signal].movement].intersection
-        traffic.waiting[tally.waiting] = tally.due
-        tally.entering += driver.lost
-        tally.waiting += 1
-        tally.due += 1
+        traffic.waiting[counters.waiting] = counters.due
+        counters.entering += driver.lost
+        counters.waiting += 1
+        counters.due += 1
 
 
 @inline
 def _enter(traffic: Traffic, number: int, entry_speed: float) -> bool:
-    tally, driver = traffic.tally[0], traffic.drivers[number]
+    counters, driver = traffic.counters[0], traffic.drivers[number]
     index = best_lane(traffic.tracks, traffic.first_lane, traffic.legs[driver.at // 2], NONE)
     lane = traffic.tracks[index]
     speed = entry_speed * min(lane.speed * driver.pace, driver.top_speed)
@@ -68,23 +68,23 @@ def _enter(traffic: Traffic, number: int, entry_speed: float) -> bool:
             return False
         speed = min(speed, following_speed(driver, leader, leader.position))
     driver.speed, driver.waited = speed, 0
-    traffic.path[driver.at], traffic.driving[tally.driving] = index, number
+    traffic.path[driver.at], traffic.driving[counters.driving] = index, number
     _join(traffic.tracks, traffic.drivers, index, number)
     lane.load += 1
-    tally.driving += 1
+    counters.driving += 1
     return True
 
 
 @kernel
 def drive(traffic: Traffic, control: Control) -> None:
     """All choose a speed from the same picture of the road, and then all move."""
-    tally, drivers, driving = traffic.tally[0], traffic.drivers, traffic.driving
-    for place in range(tally.driving):
+    counters, drivers, driving = traffic.counters[0], traffic.drivers, traffic.driving
+    for place in range(counters.driving):
         driver = drivers[driving[place]]
         driver.next_speed = choose_speed(traffic, driver)
-    tally.second += 1
+    counters.second += 1
     crossing, standing, slowing = 0, 0, 0.0
-    for place in range(tally.driving):
+    for place in range(counters.driving):
         driver = drivers[driving[place]]
         driver.speed = driver.next_speed
         if driver.speed == 0:
@@ -101,15 +101,15 @@ def drive(traffic: Traffic, control: Control) -> None:
         slowing += loss
         traffic.crossing[crossing] = place
         crossing += driver.position > traffic.tracks[driver.track].length
-    tally.standing += standing
-    tally.slowing += slowing
+    counters.standing += standing
+    counters.slowing += slowing
     for index in range(crossing - 1, -1, -1):
         place = traffic.crossing[index]
         if not _pass_on(traffic, control, driving[place]):
             charge(control.signals, drivers[driving[place]])
-            tally.arrived += 1
-            tally.driving -= 1
-            driving[place] = driving[tally.driving]
+            counters.arrived += 1
+            counters.driving -= 1
+            driving[place] = driving[counters.driving]
 
 
 @inline
@@ -121,7 +121,7 @@ def _block_junction(traffic: Traffic, driver: Record) -> None:
     if driver.position > movement.wait_at if is_inside else rear > 0:
         for place in range(movement.first_crossing, movement.end_crossing):
             if rear > traffic.conflicts[place].clearance:
-                traffic.tracks[traffic.conflicts[place].other].blocked_at = traffic.tally[0].second
+                traffic.tracks[traffic.conflicts[place].other].blocked_at = traffic.counters[0].second
 
 
 @inline
@@ -146,7 +146,7 @@ def _pass_on(traffic: Traffic, control: Control, number: int) -> bool:
             driver.crossed = NONE if track.intersection == NONE else path[driver.at]
         if track.intersection != NONE:
             control.gates[path[driver.at] - traffic.first_lane[-1]].passed += 1
-            traffic.tally[0].red_runs += track.light == RED
+            traffic.counters[0].red_runs += track.light == RED
             driver.came_from, driver.runs_red = track.intersection, False
     _join(tracks, traffic.drivers, path[driver.at], number)
     return True

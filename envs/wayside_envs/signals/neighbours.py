@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from wayside_envs.contract import Rows
+from wayside_envs.signals.reward import NEIGHBOUR_DELAY
 from wayside_envs.signals.scenario import Network, Scenario
 
 NEAR = 60.0
@@ -16,6 +17,9 @@ def share_rewards(rows: Rows, scenarios: dict[int, Scenario], share: float) -> N
     firsts = np.flatnonzero(rows.agent == 0)
     if len(firsts):
         others = np.concatenate([first + _neighbours(scenarios[rows.scene[first]].network) for first in firsts])
+        taken = share * (others != np.arange(len(others)))
+        rows.reward_parts[:] *= 1 - taken[:, None]
+        rows.reward_parts[:, NEIGHBOUR_DELAY] = taken * rows.reward[others]
         rows.reward[:] += share * (rows.reward[others] - rows.reward)
 
 

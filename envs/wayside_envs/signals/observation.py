@@ -7,6 +7,7 @@ import numpy as np
 from wayside_envs.compiled import Record, inline, kernel
 from wayside_envs.contract import Spec
 from wayside_envs.signals.control import ACTIONS, ALL_STOP, OVERRIDE, Control
+from wayside_envs.signals.reward import PARTS
 from wayside_envs.signals.scenario import NONE, STEP, YELLOW
 from wayside_envs.signals.sensing import RANGE, is_green, is_queued
 
@@ -65,7 +66,21 @@ OF_RIVALS = (LEAVING, NEXT, LATER, ARRIVING, NEWLY, LONGEST, LONGEST_WAIT, RELEA
 WIDTH, TOTALS = len(PHASE_SCALES), len(TOTAL_SCALES)
 COMMON = TOTALS + len(OF_CURRENT) + len(OF_RIVALS)
 SUMMARY = ("lost", "queued", "time_left")
-SPEC = Spec(COMMON + len(ACTIONS) * WIDTH, len(SUMMARY), ACTIONS, ("intersection",), action_features=WIDTH)
+_NAMES = tuple(PHASE_SCALES)
+SPEC = Spec(
+    observation_size=COMMON + len(ACTIONS) * WIDTH,
+    summary_size=len(SUMMARY),
+    actions=ACTIONS,
+    groups=("intersection",),
+    action_features=WIDTH,
+    features=(
+        *TOTAL_SCALES,
+        *(f"current_{_NAMES[feature]}" for feature in OF_CURRENT),
+        *(f"rival_{_NAMES[feature]}" for feature in OF_RIVALS),
+    ),
+    action_feature_names=_NAMES,
+    reward_parts=PARTS,
+)
 
 _PHASE_UNITS = 1 / np.array([*PHASE_SCALES.values()], np.float32)
 _TOTAL_UNITS = 1 / np.array([*TOTAL_SCALES.values()], np.float32)
@@ -189,11 +204,11 @@ def _add_approach(control: Control, signal: Record, approach: Record, out: np.nd
             else:
                 out[start + (NEXT if leaves < 2 * STEP else LATER)] += 1
             if sighting.then != NONE:
-                _add_outlook(control, sighting, leaves < 2 * STEP, queued / max(approach.queue, 1), out, start)
+                _add_downstream(control, sighting, leaves < 2 * STEP, queued / max(approach.queue, 1), out, start)
 
 
 @inline
-def _add_outlook(control: Control, sighting: Record, soon: bool, share: float, out: np.ndarray, start: int) -> None:
+def _add_downstream(control: Control, sighting: Record, soon: bool, share: float, out: np.ndarray, start: int) -> None:
     """What awaits a vehicle at its next signal. `share` is its part of its own lane's queue."""
     later, way = control.gates[sighting.then], max(sighting.then_distance - sighting.distance, SPACING)
     if way < 2 * RANGE:

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from wayside_envs.compiled import Record, inline, kernel
 from wayside_envs.signals.control import EMERGENCY_WEIGHT, HALTED, TERMS, Control
 from wayside_envs.signals.sensing import is_green
@@ -13,12 +15,20 @@ FULL_WAIT, FULL_QUEUE, FULL_TEMPTATION, FULL_THROUGHPUT = 30.0, 10.0, 2.0, 2.5
 
 LONG_DELAY = 100.0
 """Beyond this delay for each vehicle, the reward for learning grows only as its logarithm."""
+PARTS = ("own_delay", "downstream_delay", "neighbour_delay")
+"""Of the reward for learning. The second comes with `upstream_share`, and the third with `neighbour_share`."""
+OWN_DELAY, DOWNSTREAM_DELAY, NEIGHBOUR_DELAY = range(len(PARTS))
 
 
 @inline
-def learning_reward(signal: Record, upstream_share: float) -> float:
-    """Dividing by the flow lets quiet intersections teach as much as busy ones."""
-    return -math.asinh((signal.lost + upstream_share * signal.lost_after) / (signal.flow + 1) / LONG_DELAY)
+def learning_reward(signal: Record, upstream_share: float, parts: np.ndarray) -> float:
+    """Dividing by the flow lets quiet intersections teach as much as busy ones. The parts share it by their seconds."""
+    after = upstream_share * signal.lost_after
+    seconds = signal.lost + after
+    reward = -math.asinh(seconds / (signal.flow + 1) / LONG_DELAY)
+    rate = reward / seconds if seconds else 0.0
+    parts[OWN_DELAY], parts[DOWNSTREAM_DELAY], parts[NEIGHBOUR_DELAY] = rate * signal.lost, rate * after, 0
+    return reward
 
 
 @kernel

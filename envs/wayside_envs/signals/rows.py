@@ -62,7 +62,8 @@ def _fill_rows(control: Control, table: Table, first_row: int, scene: int, upstr
         table.mask[row, OVERRIDE] = signal.rescue != NONE
         table.scene[row], table.agent[row] = scene, index
         table.status[row] = CHOOSING if clock.now < clock.end else CUT_OFF
-        table.reward[row], table.elapsed[row] = learning_reward(signal, upstream_share), min(clock.now, STEP)
+        table.reward[row] = learning_reward(signal, upstream_share, table.reward_parts[row])
+        table.elapsed[row] = min(clock.now, STEP)
         signal.lost, signal.lost_after = 0, 0
         lost -= table.reward[row] / count
         queued += table.observation[row, ALL_QUEUED] / count

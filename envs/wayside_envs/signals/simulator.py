@@ -75,12 +75,12 @@ class QueueSimulator(SignalBatch[Scene]):
 
     def metrics(self, scene: int) -> dict[str, float]:
         traffic, scenario = self.scenes[scene].traffic, self.scenarios[scene]
-        tally = traffic.tally[0]
-        losses = Losses(*tally[["due", "arrived", "waiting", "entering", "standing", "slowing"]].tolist())
+        counters = traffic.counters[0]
+        losses = Losses(*counters[["due", "arrived", "waiting", "entering", "standing", "slowing"]].tolist())
         results = metrics(self.control(scene), scenario, losses)
         if scenario.graded:
-            drivers = traffic.drivers[: tally["due"]]
+            drivers = traffic.drivers[: counters["due"]]
             rescues = drivers["lost"][drivers["emergency"]]
-            results["red_runs"] = float(tally["red_runs"])
+            results["red_runs"] = float(counters["red_runs"])
             results["emergency_delay"] = float(rescues.mean()) if len(rescues) else 0.0
         return results

@@ -7,7 +7,7 @@ import numpy as np
 from wayside_envs.signals.control import GIVE_WAY, GO, Control
 from wayside_envs.signals.scenario import NONE, Network, Scenario, group_starts
 
-TALLY = np.dtype(
+COUNTERS = np.dtype(
     [
         ("due", np.int32),  # vehicles whose departure time has come
         ("waiting", np.int32),  # how many entries of `Traffic.waiting` are in use
@@ -93,7 +93,7 @@ LEG = np.dtype(
 
 
 class Traffic(NamedTuple):
-    tally: np.ndarray
+    counters: np.ndarray
     """One element."""
     tracks: np.ndarray
     """The lanes, then the movements. Each is a queue of vehicles that cannot pass each other."""
@@ -137,12 +137,12 @@ class Scene(NamedTuple):
 
 def start_scene(scenario: Scenario) -> Scene:
     network, count = scenario.network, len(scenario.vehicles)
-    tally = np.zeros(1, TALLY)
-    tally["chance"] = np.random.SeedSequence(scenario.seed).generate_state(1, np.uint64)
-    tally["pushy"] = scenario.pushy
+    counters = np.zeros(1, COUNTERS)
+    counters["chance"] = np.random.SeedSequence(scenario.seed).generate_state(1, np.uint64)
+    counters["pushy"] = scenario.pushy
     conflicts = _conflicts(network)
     traffic = Traffic(
-        tally=tally,
+        counters=counters,
         tracks=_lay_tracks(network, conflicts),
         first_lane=network.first_lane,
         foes=(network.gives_way[:, 1] + len(network.lanes)).astype(np.int32),

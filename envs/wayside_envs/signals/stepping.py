@@ -104,16 +104,16 @@ def _runs_red(traffic: Traffic, lane: Record, compliance: float) -> bool:
     driver = traffic.drivers[lane.head]
     way = traffic.path[driver.at + 1]
     is_held = driver.speed == 0 and way != NONE and traffic.tracks[way].light == RED
-    driver.runs_red = is_held and uniform(traffic.tally[0]) < RED_RUNNING * (1 - compliance)
+    driver.runs_red = is_held and uniform(traffic.counters[0]) < RED_RUNNING * (1 - compliance)
     return driver.runs_red
 
 
 @inline
 def _sense(traffic: Traffic, control: Control) -> None:
-    tally, tracks, legs, count = traffic.tally[0], traffic.tracks, traffic.legs, 0
-    for place in range(tally.driving + tally.waiting):
-        is_driving = place < tally.driving
-        driver = traffic.drivers[traffic.driving[place] if is_driving else traffic.waiting[place - tally.driving]]
+    counters, tracks, legs, count = traffic.counters[0], traffic.tracks, traffic.legs, 0
+    for place in range(counters.driving + counters.waiting):
+        is_driving = place < counters.driving
+        driver = traffic.drivers[traffic.driving[place] if is_driving else traffic.waiting[place - counters.driving]]
         charge(control.signals, driver)
         leg = legs[(driver.at + 1) // 2]
         if leg.signal == NONE:

@@ -149,7 +149,7 @@ class Observer:
         self._names = [phase_names(self._scenario, index) for index in range(len(control.signals))]
         self._road_types = [ROAD_TYPES[kind] for kind in network.intersections["road_type"]]
         lanes, owners = network.lanes[control.approaches["lane"]], network.lane_signal[control.approaches["lane"]]
-        self._stretches = np.minimum(lanes["length"], RANGE)
+        self._sensed_lengths = np.minimum(lanes["length"], RANGE)
         self._directions = [
             ("N" if north > 0 else "S") if abs(north) > abs(east) else ("E" if east > 0 else "W")
             for east, north in (network.points[lanes["end_point"] - 2] - network.points[lanes["end_point"] - 1])
@@ -195,11 +195,11 @@ class Observer:
         sizes = approaches["end"] - approaches["first"]
         lane = np.arange(count).repeat(sizes)
         seen = control.seen.take(np.arange(len(lane)) + (approaches["end"] - sizes.cumsum())[lane])
-        halted, near = seen["speed"] < HALTED, seen["distance"] < self._stretches[lane]
+        halted, near = seen["speed"] < HALTED, seen["distance"] < self._sensed_lengths[lane]
         kinds = np.bincount(lane * len(KINDS) + seen["kind"], minlength=count * len(KINDS)).reshape(count, len(KINDS))
         kinds[:, CAR] += sizes == 0
         columns = (
-            np.minimum(np.bincount(lane, SPACE.take(seen["kind"]) * near, count) / self._stretches, 1),
+            np.minimum(np.bincount(lane, SPACE.take(seen["kind"]) * near, count) / self._sensed_lengths, 1),
             approaches["queue"],
             np.bincount(lane, seen["waited"] * halted, count) / np.maximum(np.bincount(lane, halted, count), 1),
             kinds / np.maximum(sizes, 1)[:, None],

@@ -30,10 +30,7 @@ def bench(
     print_table(["per second", "Wayside", "peer", "ratio", "target"], [_cells(*line) for line in lines])
     if json_path:
         machine = {"system": platform.platform(), "cores": os.cpu_count()}
-        figures = [
-            {"domain": name, "agents": count, **peer._asdict(), "ratio": peer.ours / peer.peer}
-            for name, count, peer in lines
-        ]
+        figures = [{"domain": name, "agents": count, **_figures(peer)} for name, count, peer in lines]
         names = ", ".join(dict.fromkeys(domain.name for domain, _ in cases))
         document = {"domain": names, "seconds": seconds, "machine": machine, "lines": figures}
         json_path.write_text(json.dumps(document, indent=2) + "\n")
@@ -75,8 +72,16 @@ def _experiment(domain: Domain, source: Source) -> Experiment:
     return Experiment("bench", config, domain, options, domain.spec(options), [[source]], [source.name], [source])
 
 
+def _figures(line: Peer) -> dict[str, str | float | None]:
+    if not line.peer_name:
+        return {"what": line.what, "ours": line.ours, **dict.fromkeys(("peer_name", "peer", "target", "ratio"))}
+    return {**line._asdict(), "ratio": line.ours / line.peer}
+
+
 def _cells(domain: str, agents: int, line: Peer) -> list[str]:
+    title, ours = f"{domain}, {agents} agents: {line.what}", f"{line.ours:,.0f}"
+    if not line.peer_name:
+        return [title, ours, "", "", ""]
     ratio = line.ours / line.peer
     verdict = f"{line.target:g}x {'met' if ratio >= line.target else 'missed'}"
-    title = f"{domain}, {agents} agents: {line.what}, against {line.peer_name}"
-    return [title, f"{line.ours:,.0f}", f"{line.peer:,.0f}", f"{ratio:,.2f}x", verdict]
+    return [f"{title}, against {line.peer_name}", ours, f"{line.peer:,.0f}", f"{ratio:,.2f}x", verdict]

@@ -24,6 +24,7 @@ class _Trace(NamedTuple):
 class Sensors:
     def __init__(self, links: dict[tuple[str, int], int], movements: int) -> None:
         self._links, self._movements = links, movements
+        self._signals = {movement: signal for (signal, _), movement in links.items()}
         self._traces: dict[str, _Trace] = {}
 
     def note_departures(self) -> None:
@@ -32,7 +33,7 @@ class Sensors:
             self._traces[name] = self._first_trace(name)
 
     def read(self) -> Reading:
-        reading = Reading([], *np.zeros((3, self._movements), np.float32))
+        reading = Reading([], *np.zeros((3, self._movements)))
         before, self._traces = self._traces, {}
         for name in vehicle.getIDList():
             old = before.pop(name, None) or self._first_trace(name)
@@ -42,7 +43,7 @@ class Sensors:
                 reading.passed[movement] += 1
             if old.ahead:
                 reading.lost[old.ahead[0][0]] += time_loss - old.time_loss
-            elif old.behind != NONE:
+            if old.behind != NONE and not (old.ahead and self._signals[old.ahead[0][0]] == self._signals[old.behind]):
                 reading.lost_after[old.behind] += time_loss - old.time_loss
             trace = _Trace(ahead, crossed[-1][0] if crossed else old.behind, time_loss, old.kind, old.emergency)
             self._traces[name] = trace

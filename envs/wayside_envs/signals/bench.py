@@ -1,33 +1,35 @@
-"""Simulated seconds in a second of processor time, beside libsumo on the same network under its own plans."""
+"""Simulated seconds in a second of processor time, under the network's own plans, and beside libsumo on its files."""
 
+import math
 import time
 from collections.abc import Callable
 
 from wayside_envs.compiled import entry
-from wayside_envs.contract import Peer
+from wayside_envs.contract import Peer, Source
 from wayside_envs.signals.baselines import fixed_time
 from wayside_envs.signals.scenario import STEP, Scenario
 from wayside_envs.signals.simulator import Options, QueueSimulator
 from wayside_envs.signals.state import Scene, start_scene
 from wayside_envs.signals.stepping import run_step
 from wayside_envs.signals.sumo.process import SumoProcess
-from wayside_envs.signals.sumo.source import SumoSource
+from wayside_envs.signals.sumo.source import SumoScenario
 
 TARGET = 100
 
 
-def against_sumo(source: SumoSource, seconds: float) -> list[Peer]:
-    """One episode at a time. Reading the files is not timed."""
+def simulator_speed(source: Source, seconds: float) -> list[Peer]:
+    """One episode at a time. Reading the files is not timed. A generated network has no files, and so no peer."""
     scenario = source.draw(0)
-    duration, sumo = scenario.steps * STEP, SumoProcess(scenario.inputs, scenario.seed)
-    peer = duration / sumo.call("time_plain_run", duration)
-    sumo.close()
+    duration, peer = scenario.steps * STEP, ("", math.nan, math.nan)
+    if isinstance(scenario, SumoScenario):
+        sumo = SumoProcess(scenario.inputs, scenario.seed)
+        peer = "libsumo, no observations", duration / sumo.call("time_plain_run", duration), TARGET
+        sumo.close()
     plain = duration / _time(lambda: _run_plans(start_scene(scenario)), seconds)
     observed = duration / _time(lambda: _play(scenario), seconds)
-    name = "libsumo, no observations"
     return [
-        Peer("simulated seconds, no observations", plain, name, peer, TARGET),
-        Peer("simulated seconds, observations and masks", observed, name, peer, TARGET),
+        Peer("simulated seconds, no observations", plain, *peer),
+        Peer("simulated seconds, observations and masks", observed, *peer),
     ]
 
 
