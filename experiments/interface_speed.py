@@ -37,6 +37,7 @@ from wayside.player import Player, load_player
 from wayside.replays.replay import film
 from wayside.replays.replay_page import replay_page
 from wayside.serving.episodes import Episodes
+from wayside.serving.limits import Limits
 from wayside.serving.run import build_server, listen
 from wayside.serving.tasks import Tasks
 from wayside_envs.contract import CHOOSING, Source
@@ -213,7 +214,7 @@ def over_http(case: Case) -> Work:
     """One client, which does not parse the replies. It takes over in the middle of the first episode, for a while."""
     tasks = Tasks(case.player.domain, case.player.options, [case.player.domain.name])
     tasks.sources = {"timed": case.source}
-    listener, episodes = listen("127.0.0.1", 0), Episodes(tasks, HTTP_STEPS, 900)
+    listener, episodes = listen("127.0.0.1", 0), Episodes(tasks, Limits())
     threading.Thread(target=build_server(episodes, None).run, args=([listener],), daemon=True).start()
     link = http.client.HTTPConnection(*listener.getsockname())
 

@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from wayside.serving.episodes import Episodes
+from wayside.serving.limits import Limits
 from wayside.serving.run import build_server, listen
 from wayside.serving.tasks import open_tasks
 from wayside_envs.errors import InputError
@@ -26,8 +27,8 @@ def serve():
     """Starts a real server on loopback, in a thread, and returns its URL. `serve.episodes` are the latest one's."""
     with contextlib.ExitStack() as stack:
 
-        def start(*scenarios, domain=None, token=None, most=256, idle=900.0, options=()):
-            start.episodes = Episodes(open_tasks(scenarios, domain, options), most, idle)
+        def start(*scenarios, domain=None, token=None, options=(), **limits):
+            start.episodes = Episodes(open_tasks(scenarios, domain, options), Limits(**limits))
             listener, server = stack.enter_context(listen("127.0.0.1", 0)), build_server(start.episodes, token)
             thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
             thread.start()

@@ -25,7 +25,7 @@ def agent(capsys):
         assert main(["agent", *words]) == status
         out, err = capsys.readouterr()
         assert not out or LINES.fullmatch(out)
-        return out.splitlines(), err
+        return out.splitlines(), re.sub(r"\AWatch at http://127.0.0.1:\d+/web\?episode_id=\S+\n", "", err)
 
     return run
 
@@ -40,7 +40,7 @@ def test_a_policy_prints_the_published_episode_here_and_on_a_server(agent, serve
     assert lines[-1].startswith("[END] success=true steps=90 score=0.81 rewards=0.47,0.45,0.75,0.76,")
     assert "score=0.814" in err
 
-    url = serve("logiflow", token=KEY, most=1)
+    url = serve("logiflow", token=KEY, episodes=1)
     assert "check WAYSIDE_TOKEN" in agent("logiflow/hard", "--policy", "logiflow/heuristic", "--url", url, status=2)[1]
     monkeypatch.setenv("WAYSIDE_TOKEN", KEY)
     assert agent("logiflow/hard", "--policy", "logiflow/heuristic", "--url", url) == (lines, err)

@@ -151,7 +151,7 @@ def test_bad_command_lines_get_one_line(serve, capsys):
     for words, said in [
         (["logiflow", "rail/small"], "one domain"),
         (["logiflow/eazy"], "logiflow/easy"),
-        (["map.pkl"], "--domain"),
+        (["map.pkl"], "name its domain"),
         (["logiflow", "--port", taken], "in use"),
     ]:
         assert main(["serve", *words]) == 2

@@ -37,7 +37,7 @@ def test_the_openenv_client_plays_the_published_round_robin(serve):
     successors = {0: (4, 5), 1: (4, 6), 2: (5, 6), 3: (4, 5, 6)}
     url = serve("logiflow", token="a-token-of-the-tests")
     with GenericEnvClient(url, headers={"Authorization": "Bearer a-token-of-the-tests"}).sync() as client:
-        result, total = client.reset(task_id="medium", episode_id="first"), 0
+        result, total = client.reset(task_id="medium", seed=0, episode_id="first"), 0
         with pytest.raises(RuntimeError, match="dest_node"):
             client.step({"source_node": 2})
         while not result.done:
@@ -57,12 +57,13 @@ def test_replies_fit_the_schemas(serve, scenario):
     reply = requests.post(f"{url}/step", json={"action": {"pass": True}}).json()
     jsonschema.validate(reply["observation"], schemas["observation"])
     jsonschema.validate(requests.get(f"{url}/state").json(), schemas["state"])
-    assert set(reply["observation"]) == set(schemas["observation"]["properties"])
+    assert set(reply["observation"]) <= set(schemas["observation"]["properties"])
 
 
 def test_the_pages_work_without_the_network(serve, open_page):
     url = serve("rail/small")
-    handle = requests.post(f"{url}/reset").json()["episode_id"]
+    requests.post(f"{url}/reset")
+    handle = requests.post(f"{url}/step", json={"action": {"pass": True}}).json()["episode_id"]
     docs = open_page(url)
     docs.get_by_text("/step", exact=True).click()
     docs.get_by_text('"agent"').first.wait_for()

@@ -18,7 +18,7 @@ def post(url, path, **body):
 
 def test_freight_resets_steps_and_grades(serve):
     url = serve("cargo")
-    start = post(url, "reset", task_type="task_1_time").json()
+    start = post(url, "reset", task_type="task_1_time", seed=0).json()
     handle, seen = start["task_id"], start["state"]
     assert "path" in start["action_space"]["properties"]
     assert (seen["origins"]["0"], seen["destinations"]["0"], seen["current_positions"]["1"]) == (0, 2, 0)
@@ -39,7 +39,7 @@ def test_freight_resets_steps_and_grades(serve):
 
 def test_freight_takes_a_mode_for_each_edge(serve):
     url = serve("cargo")
-    handle = post(url, "reset", task_type="task_3_multimodal").json()["task_id"]
+    handle = post(url, "reset", task_type="task_3_multimodal", seed=0).json()["task_id"]
     action = {"task_type": "task_3_multimodal", "cargo_id": 1, "path": [0, 2, 4, 5], "modes": ["truck", "rail", "ship"]}
     result = post(url, "step", task_id=handle, action=action).json()
     assert (result["error"], result["reward"] > 0) == (None, True)
@@ -47,7 +47,7 @@ def test_freight_takes_a_mode_for_each_edge(serve):
 
 def test_freight_checks_a_path_against_its_cargo(serve):
     url = serve("cargo")
-    handle = post(url, "reset", task_type="task_3_multimodal").json()["task_id"]
+    handle = post(url, "reset", task_type="task_3_multimodal", seed=0).json()["task_id"]
     before = requests.get(f"{url}/state?task_id={handle}").json()
     for action, cause in [
         ({"path": [1, 2]}, "starts at 1"),
@@ -108,7 +108,7 @@ def test_a_model_routes_freight_as_a_policy_and_as_an_agent(endpoint, capsys, tm
 def test_logiflow_needs_no_handle_and_its_state_hides_nothing(serve):
     url = serve("logiflow")
     assert requests.get(f"{url}/health").json() == {"status": "healthy"}
-    assert None in post(url, "reset", task_id="easy").json()["observation"]["observed_node_loads"]
+    assert None in post(url, "reset", task_id="easy", seed=0).json()["observation"]["observed_node_loads"]
     result = post(url, "step", action={"source_node": 2, "dest_node": 5, "shipment_volume": 18.5}).json()
     assert result["observation"]["in_transit_shipments"] == [
         {"source": 2, "dest": 5, "volume": 18.5, "remaining_steps": 2}
@@ -117,7 +117,7 @@ def test_logiflow_needs_no_handle_and_its_state_hides_nothing(serve):
     assert requests.get(f"{url}/state").json()["node_loads"][2] == 27 - 18.5 - 5
     reasoned = {"reasoning": "Beta has room.", "source_node": 2, "dest_node": 5, "shipment_volume": 21.5}
     assert post(url, "step", action=reasoned).json()["step_count"] == 2
-    grade = post(url, "grader", task="easy", trajectory=[reasoned]).json()
+    grade = post(url, "grader", task="easy", seed=0, trajectory=[reasoned]).json()
     assert (len(grade["components"]), grade["metrics"]["invalid_moves"]) == (7, 49)
 
 

@@ -63,6 +63,10 @@ class Link:
             raise LinkError(self.place, self.hide(str(cause))[:300], response.status_code)
         return data
 
+    def address(self, path: str) -> str:
+        """To show to the user, so without the URL's query."""
+        return self.place + self._url.path.rstrip("/") + path
+
     def hide(self, text: str) -> str:
         """A stand-in such as `x`, for a server that needs no key, is left alone: it would match ordinary words."""
         is_real = self._secret and len(self._secret) >= SHORTEST_SECRET

@@ -1,6 +1,7 @@
 """An episode on a server, with the methods of a local `Game`."""
 
 import contextlib
+import secrets
 from typing import Any
 
 import pydantic_core
@@ -24,8 +25,9 @@ class RemoteGame:
             str(domain.version),
         ):
             raise LinkError(self._link.place, f"is not a Wayside server for version {domain.version} of {domain.name}")
-        self._reply = self._link.ask("/reset", {"task": task, "seed": seed})
-        self._handle = {"episode_id": self._reply["episode_id"]}
+        self._handle = {"episode_id": secrets.token_urlsafe(16)}
+        self._reply = self._link.ask("/reset", self._handle | {"task": task, "seed": seed})
+        self.live_view = f"{self._link.address('/web')}?episode_id={self._handle['episode_id']}"
         self._trajectory: list[dict[str, Any]] = []
 
     @property

@@ -61,6 +61,7 @@ def play_episode(
         if url:
             game = RemoteGame(url, domain, task, seed, twin=game)
             stack.callback(game.close)
+            note(f"Watch at {game.live_view}")
         say(f"[START] task={_word(task)} env={_word(domain.name)} model={_word(name)}")
         return _play(game, dialect_of(domain), model, max_steps, say, note)
 

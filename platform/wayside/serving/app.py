@@ -13,7 +13,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from wayside.replays.live import LiveView, live_page
+from wayside.replays.live import live_page
 from wayside.serving.episodes import Episodes
 from wayside.serving.guard import Guard
 from wayside.serving.messages import Refusal, report_loss
@@ -66,12 +66,12 @@ def build_app(episodes: Episodes, token: str | None = None) -> FastAPI:
         await Conversation(episodes).hold(websocket)
 
     _add_descriptions(app, episodes)
-    _add_pages(app, episodes)
+    _add_pages(app)
     return app
 
 
 def _add_descriptions(app: FastAPI, episodes: Episodes) -> None:
-    domain, names = episodes.tasks.domain, [*episodes.tasks.sources]
+    domain, names, limits = episodes.tasks.domain, [*episodes.tasks.sources], episodes.limits
     dialect = dialect_of(domain)
     kinds = {"action": dialect.action, "observation": dialect.observation, "state": State}
     schemas = {name: TypeAdapter(kind).json_schema() for name, kind in kinds.items()}
@@ -82,9 +82,10 @@ def _add_descriptions(app: FastAPI, episodes: Episodes) -> None:
 
     @app.get("/metadata")
     async def metadata() -> dict[str, Any]:
-        """The domain, its rules and the tasks on offer."""
+        """The domain, its rules, the tasks on offer and the limits."""
         about = {"name": domain.name, "description": dialect.rules, "version": str(domain.version)}
-        return about | {"tasks": names, "max_episodes": episodes.most, "idle_seconds": episodes.idle_seconds}
+        held = {"max_episodes": limits.episodes, "max_memory_gb": limits.memory_gb, "idle_seconds": limits.idle_seconds}
+        return about | {"tasks": names} | held
 
     @app.get("/schema")
     async def schema() -> dict[str, Any]:
@@ -99,21 +100,11 @@ def _add_descriptions(app: FastAPI, episodes: Episodes) -> None:
         return Response(json.dumps({"jsonrpc": "2.0", "id": caller, "error": error}), media_type="application/json")
 
 
-def _add_pages(app: FastAPI, episodes: Episodes) -> None:
-    domain = episodes.tasks.domain
-
+def _add_pages(app: FastAPI) -> None:
     @app.get("/web", response_class=HTMLResponse)
     async def web() -> Response:
-        """Watch the newest episode, or the one named by `?episode_id=`."""
+        """Watch the episode that `?episode_id=` or the cookie names, or else the newest that is played without."""
         return HTMLResponse(live_page(app.title, "web/frame"))
-
-    @app.get("/web/frame", include_in_schema=False)
-    async def frame(episode_id: str | None = None, known: str = "") -> Response:
-        episode = episodes.newest() if episode_id is None else episodes.peek(episode_id)
-        if episode is None:
-            raise Refusal(404, "Waiting for a client to reset." if episode_id is None else "No such episode.")
-        episode.view = episode.view or LiveView(domain, episode.game.simulator)
-        return answer(episode.view.snapshot(known))
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:

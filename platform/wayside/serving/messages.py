@@ -34,7 +34,7 @@ class Reset(Message):
     task_type: Name | None = None
     """The same as `task`."""
     seed: Seed | None = None
-    """Gives the episode that `wayside evaluate` plays for it. Default: 0."""
+    """Gives the episode that `wayside evaluate` plays for it. Default: one is drawn, and returned."""
     episode_id: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]{1,255}$")] | None = None
     """A handle of your own choice, in place of a random one."""
 

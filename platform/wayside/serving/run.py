@@ -59,8 +59,7 @@ def serve(
 ) -> None:
     """Runs until it is interrupted."""
     token, tasks = token_for(host), open_tasks(scenarios, domain_name, assignments)
-    limits = limits or Limits()
-    episodes = Episodes(tasks, limits.episodes, limits.idle_seconds)
+    episodes = Episodes(tasks, limits or Limits())
     with listen(host, port) as listener:
         server = build_server(episodes, token)
         # Compiled code loads on its first use, which no client should wait for.

@@ -54,25 +54,26 @@ class Conversation:
             raise Refusal(400, f"not valid JSON: {error}") from None
         match message:
             case {"type": "step"}:
-                episode = self._episode()
+                episode = await self._episode()
                 reward = self._episodes.step(episode, message.get("data"))
                 return {"type": "observation", "data": episode.reply(reward)}
             case {"type": "reset"}:
                 request = Reset.read(message.get("data", {}))
                 episode = await self._episodes.start(request, replacing=self._episodes.peek(self._handle))
                 self._handle, self._label = episode.handle, request.episode_id or episode.handle
-                return {"type": "observation", "data": episode.reply(None)}
+                drawn = {"task": episode.task, "seed": episode.seed}
+                return {"type": "observation", "data": {"metadata": drawn} | episode.reply(None)}
             case {"type": "state"}:
-                state = self._episode().state() if self._handle else {"step_count": 0}
+                state = (await self._episode()).state() if self._handle else {"step_count": 0}
                 return {"type": "state", "data": state | {"episode_id": self._label}}
             case {"type": "close"}:
                 return None
         raise Refusal(405, 'a message is an object whose "type" is reset, step, state or close')
 
-    def _episode(self) -> Episode:
+    async def _episode(self) -> Episode:
         if self._handle is None:
             raise Refusal(404, "no episode is running; send a reset first")
-        return self._episodes.get(self._handle)
+        return await self._episodes.load(self._episodes.get(self._handle))
 
 
 def _error(error: InputError) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def open_tasks(scenarios: Sequence[str], domain_name: str | None, assignments: S
     if not (domain_name := domain_name or domain_named_by(scenarios)):
         known = ", ".join(domain_names())
         raise InputError(
-            f"{scenarios[0]}: is no domain or built-in scenario; for a file, add --domain (one of {known})"
+            f"{scenarios[0]}: is no domain or built-in scenario; for a file, name its domain too (one of {known})"
         )
     domain = load_domain(domain_name)
     return Tasks(domain, read_options(domain, assignments), scenarios)
