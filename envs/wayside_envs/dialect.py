@@ -3,6 +3,7 @@
 import contextlib
 import json
 import pkgutil
+import re
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -186,7 +187,10 @@ def find_object(reply: str) -> dict[str, Any]:
     """The first JSON object after a model's thinking. Prose and code fences may surround it."""
     if len(reply) > MAX_REPLY:
         raise InputError(f"the reply is longer than {MAX_REPLY:,} characters")
-    _, opening, rest = reply.rpartition("</think>")[2].partition("{")
+    answer = re.split(r"</think(?:ing)?>", reply)[-1]
+    if re.search(r"<think(?:ing)?>", answer):
+        raise InputError("the reply ends before its thinking does")
+    _, opening, rest = answer.partition("{")
     with contextlib.suppress(ValueError, RecursionError):
         if opening:
             return json.JSONDecoder().raw_decode(opening + rest)[0]

@@ -54,13 +54,20 @@ def failing_simulator(monkeypatch):
 
 @pytest.fixture
 def endpoint(monkeypatch):
-    """A mock chat endpoint. `answer(request)` gives a reply's text, or a status, a body and headers."""
+    """A mock chat endpoint. `answer(request)` gives a reply's text, or a status, a body and headers.
+
+    If it raises ConnectionError, the connection is dropped.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.calls.append({"path": self.path, "key": self.headers["Authorization"], **request})
-            reply = server.answer(request)
+            call = {"path": self.path, "key": self.headers["Authorization"], "headers": str(self.headers)}
+            server.calls.append(call | request)
+            try:
+                reply = server.answer(request)
+            except ConnectionError:
+                return
             if not isinstance(reply, tuple):
                 reply = 200, {"choices": [{"message": {"role": "assistant", "content": reply}}]}, {}
             self.send_response(reply[0])

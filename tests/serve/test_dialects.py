@@ -93,6 +93,10 @@ def test_signal_lanes_are_reported_as_their_sensors_see_them():
 
 def test_a_reply_may_think_first():
     assert find_object('<think>{"a": 1}? No.</think> Here: {"a": {"b": "}"}} or {"a": 3}') == {"a": {"b": "}"}}
+    assert find_object('{"a": 1}? No.</think>{"a": 2}') == {"a": 2}
+    for reply in ('<think>{"a": 1}', '<think>No.</think><think>{"a": 1}', '{"a": 1} <thinking>or', '{"a": 1}</think>'):
+        with pytest.raises(InputError):
+            find_object(reply)
     for reply in ("", '{"a": {"b": 1}', '{"a":' * 5000, '{"a": ' + "9" * 5000 + "}"):
         with pytest.raises(InputError):
             find_object(reply)

@@ -1,27 +1,18 @@
-"""JSON over HTTP to one host, with a secret that goes nowhere else."""
+"""One host, with a secret that goes nowhere else."""
 
 import contextlib
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
-import requests
-from requests.adapters import HTTPAdapter
-from urllib3 import Retry
-
 from wayside.serving.tokens import is_loopback
-from wayside_envs.errors import InputError
+from wayside_envs.errors import InputError, RunError
 
-TIMEOUTS = 10, 300
-"""Seconds to connect, and to wait for an answer."""
+CONNECT_SECONDS, ANSWER_SECONDS = 10, 300
 SHORTEST_SECRET = 8
 
 
 class LinkError(InputError):
-    """The other side cannot be reached, or does not serve us. `status` and `cause` are its answer, if it gave one."""
-
-    def __init__(self, place: str, cause: str, status: int | None = None) -> None:
-        super().__init__(f"{place}: {f'HTTP {status}: ' if status else ''}{cause}")
-        self.status, self.cause = status, cause
+    """The other side does not serve us as we are set up. That is no fault of an action."""
 
 
 def read_url(url: str, given_as: str) -> SplitResult:
@@ -35,44 +26,41 @@ def read_url(url: str, given_as: str) -> SplitResult:
 
 
 class Link:
-    def __init__(self, url: SplitResult, secret: str | None, secret_hint: str, retries: Retry | int = 0) -> None:
+    """What the clients of a model's endpoint and of a Wayside server share: the secret, and reading an answer."""
+
+    def __init__(self, url: SplitResult, secret: str | None, secret_hint: str) -> None:
         self._url, self._secret, self._secret_hint = url, secret, secret_hint
         self.place = f"{url.scheme}://{url.netloc}"
-        self._session = requests.Session()
-        self._session.mount(f"{url.scheme}://", HTTPAdapter(max_retries=retries))
-        self._session.trust_env = not is_loopback(url.hostname)  # A proxy has no business with this machine.
-        self._session.auth = self._sign  # Also keeps the passwords in ~/.netrc out.
-
-    def ask(self, path: str, body: Any = None) -> Any:
-        """A GET, or with a body a POST."""
-        url, method = self._url._replace(path=self._url.path.rstrip("/") + path).geturl(), "POST" if body else "GET"
-        try:
-            response = self._session.request(method, url, json=body, timeout=TIMEOUTS, allow_redirects=False)
-        except requests.RequestException as error:
-            raise LinkError(self.place, f"no answer ({type(error).__name__})") from None
-        if response.status_code in (401, 403):  # Such answers tend to quote a part of the key.
-            raise LinkError(self.place, f"access is denied; {self._secret_hint}", response.status_code)
-        if response.is_redirect:
-            raise LinkError(self.place, "redirects are not followed; give the final URL", response.status_code)
-        try:
-            data = response.json()
-        except (ValueError, RecursionError):
-            raise LinkError(self.place, f"{path} did not answer in JSON", response.status_code) from None
-        if not response.ok:
-            cause = data.get("detail") or data.get("error") or data if isinstance(data, dict) else data
-            raise LinkError(self.place, self.hide(str(cause))[:300], response.status_code)
-        return data
-
-    def address(self, path: str) -> str:
-        """To show to the user, so without the URL's query."""
-        return self.place + self._url.path.rstrip("/") + path
+        self.root = self.place + url.path.rstrip("/")
+        """Without the URL's query, so it may be shown."""
+        self._may_use_proxy = not is_loopback(url.hostname)
 
     def hide(self, text: str) -> str:
         """A stand-in such as `x`, for a server that needs no key, is left alone: it would match ordinary words."""
         is_real = self._secret and len(self._secret) >= SHORTEST_SECRET
         return text.replace(str(self._secret), "[hidden]") if is_real else text
 
-    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+    def _sign(self, request: Any) -> Any:
         if self._secret:
             request.headers["Authorization"] = f"Bearer {self._secret}"
         return request
+
+    def _read(self, response: Any) -> Any:
+        """The JSON of a response of requests or httpx."""
+        status = response.status_code
+        place, failure = (
+            f"{self.place}: HTTP {status}",
+            RunError if status in (408, 429) or status >= 500 else LinkError,
+        )
+        if status in (401, 403):  # Such answers tend to quote a part of the key.
+            raise LinkError(f"{place}: access is denied; {self._secret_hint}")
+        if 300 <= status < 400:
+            raise LinkError(f"{place}: redirects are not followed; give the final URL")
+        try:
+            data = response.json()
+        except (ValueError, RecursionError):
+            raise failure(f"{place}: the answer is not JSON") from None
+        if status >= 400:
+            cause = data.get("detail") or data.get("error") or data if isinstance(data, dict) else data
+            raise failure(f"{place}: {self.hide(str(cause)):.300}")
+        return data

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 from urllib.parse import SplitResult
 
 import numpy as np
-from urllib3 import Retry
 
 from wayside.cli.terminal import printable
-from wayside.llm.link import Link, LinkError, read_url
+from wayside.llm.link import LinkError, read_url
 from wayside.serving.tokens import is_loopback, read_secret
 from wayside_envs.contract import Domain, PolicyFactory, Rows, Settings, Simulator
 from wayside_envs.dialect import Dialect, Message, dialect_of
@@ -20,9 +19,6 @@ from wayside_envs.errors import InputError
 ISSUERS = {"HF_TOKEN": (".huggingface.co", ".huggingface.cloud"), "OPENAI_API_KEY": (".openai.com",)}
 """Keys that are often set for other programs, and the hosts that they belong to."""
 DEFAULT_OPTIONS = '{"temperature": 0, "max_tokens": 2048}'
-RETRIES = Retry(
-    4, read=0, backoff_factor=0.5, status_forcelist=(429, 502, 503, 504), allowed_methods=None, raise_on_status=False
-)
 MOST_SHOWN = 5
 """Unusable replies that are quoted for each model. All are counted."""
 
@@ -45,7 +41,7 @@ class Model:
     """Set up by API_BASE_URL, MODEL_NAME, MODEL_OPTIONS and a key."""
 
     def __init__(self, note: Callable[[str], object]) -> None:
-        """`note` is told of unusable replies."""
+        """`note` is told of unusable replies, and of long waits."""
         if missing := [name for name in ("API_BASE_URL", "MODEL_NAME") if not os.environ.get(name, "").strip()]:
             raise InputError(f"a language model needs {' and '.join(missing)} to be set; there is no default")
         url, self.name = read_url(os.environ["API_BASE_URL"], "API_BASE_URL"), os.environ["MODEL_NAME"].strip()
@@ -55,29 +51,28 @@ class Model:
             raise InputError(f"MODEL_OPTIONS: should be a JSON object, such as {DEFAULT_OPTIONS}") from None
         variable = key_variable(url)
         hint = f"check {variable}" if variable else f"set API_KEY ({' and '.join(ISSUERS)} go only to their issuers)"
-        self._link = Link(url, read_secret(variable) if variable else None, hint, RETRIES)
+        from wayside.llm.endpoint import Endpoint  # The openai package is slow to import.
+
+        self._endpoint = Endpoint(url, read_secret(variable) if variable else None, hint, note)
         self._note, self._shown = note, 0
 
     def take_turn(self, dialect: type[Dialect], observation: Any, play: Callable[[Message | None], Any]) -> Turn:
         """`play` takes the action, or raises InputError."""
-        reply, is_cut_off = self._complete(dialect.messages(observation))
+        request = {**self._options, "model": self.name, "messages": dialect.messages(observation)}
+        reply, cut_off = self._endpoint.complete(request)
         try:
+            if cut_off:  # Whatever it holds may be a draft: some models think without an opening tag.
+                raise InputError(f"the reply was cut off {cut_off}")
             action = dialect.parse(reply)
             return Turn(action, play(action))
         except LinkError:
             raise
         except InputError as error:
-            cause = f"{error}{' (it was cut off at max_tokens)' if is_cut_off else ''}"
+            cause = str(error)
         self._shown += 1
         if self._shown <= MOST_SHOWN:
             self._note(f"wayside: unusable reply, turn passed: {cause}: {reply!r:.300}")
         return Turn(None, play(None), cause)
-
-    def _complete(self, messages: list[dict[str, str]]) -> tuple[str, bool]:
-        match self._link.ask("/chat/completions", {**self._options, "model": self.name, "messages": messages}):
-            case {"choices": [{"message": dict(message)} as choice, *_]}:
-                return self._link.hide(str(message.get("content") or "")), choice.get("finish_reason") == "length"
-        raise LinkError(self._link.place, "the answer is not a chat completion; check API_BASE_URL")
 
 
 class ModelPolicy:
