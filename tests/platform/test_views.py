@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from flawed_domain import Flawed
 from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
 from ray.rllib.algorithms.ppo import PPOConfig
@@ -21,29 +22,32 @@ CASES = {
     "rail": ("rail/small",),
 }
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+WALKS, SMOOTH_WALKS = ({}, Flawed()), ({}, Flawed(sizes={"continuous": True}))
+ALL_PARTS = CASES | {"entities and pictures": WALKS, "continuous": SMOOTH_WALKS}
+every_kind = pytest.mark.parametrize("case", ALL_PARTS.values(), ids=ALL_PARTS)
 
 
-@every_case
+@every_kind
 @pytest.mark.filterwarnings("error")
 def test_pettingzoos_parallel_checks(case):
     parallel_api_test(parallel_env(*case), num_cycles=2000)
     parallel_seed_test(lambda: parallel_env(*case))
 
 
-@every_case
+@every_kind
 @pytest.mark.filterwarnings("ignore:Observation|Environment has not defined|Action mask")
 def test_pettingzoos_aec_checks(case):
     api_test(aec_env(*case), num_cycles=100)
     seed_test(lambda: aec_env(*case), num_cycles=100)
 
 
-@every_case
+@every_kind
 @pytest.mark.filterwarnings("error")
 def test_gymnasiums_check(case):
     check_env(gymnasium_env(*case), skip_render_check=True)
 
 
-@every_case
+@every_kind
 @pytest.mark.parametrize("masks", [False, True])
 def test_rllibs_check(case, masks):
     env = rllib_env(*case, masks=masks)
@@ -205,3 +209,42 @@ def test_bad_arguments_are_named():
         parallel_env("relay/pair", RELAY, price=1)
     with pytest.raises(InputError, match="did you mean 'runners'"):
         parallel_env({"runers": 1}, "relay_domain:RELAY")
+
+
+def test_entities_pictures_and_the_state_reach_every_view():
+    expected = {"observation": [1, 4], "action_mask": [1, 1, 1], "entities": [[1], [0]], "entity_mask": [1, 0]}
+    expected["image"] = [[[201]] * 3] * 2
+    parallel, turns, controller = parallel_env(*WALKS), aec_env(*WALKS), gymnasium_env(*WALKS)
+    masked, plain = rllib_env(*WALKS, masks=True), rllib_env(*WALKS)
+    for env in parallel, turns, controller, masked, plain:
+        env.reset(seed=4)
+    actions = dict.fromkeys(parallel.agents, 0)
+    for _ in actions:
+        turns.step(0)
+        controlled = controller.step(0)[0]
+    for seen in (
+        parallel.step(actions)[0]["agent_1"],
+        turns.observe("agent_1"),
+        masked.step(actions)[0]["agent_1"],
+        controlled,
+    ):
+        assert {key: value.tolist() for key, value in seen.items()} == expected
+        assert seen["image"].dtype == np.uint8
+    assert plain.step(actions)[0]["agent_1"] == pytest.approx([1, 4, 1, 0, 1, 0] + [201 / 255] * 6)
+    for env in parallel, turns, controller, masked, plain:
+        assert env.state().tolist() == [1]
+        assert env.state_space.contains(env.state())
+
+
+def test_continuous_actions_reach_the_simulator():
+    action = np.float32([0.5, 1, -0.25])
+    for make in parallel_env, rllib_env:
+        env = make(*SMOOTH_WALKS)
+        observations, _ = env.reset(seed=0)
+        for refused in 0, [0, 0], [0, 0, 1.5], [0, 0, np.nan]:
+            with pytest.raises(ValueError, match="must be 3 numbers from -1 to 1"):
+                env.step(dict.fromkeys(observations, refused))
+        assert env.step(dict.fromkeys(observations, action))[1] == dict.fromkeys(observations, 0.25)
+    env = gymnasium_env(*SMOOTH_WALKS)
+    assert env.reset(seed=0)[0]["action_parts"].tolist() == [1, 0, 1]
+    assert [env.step(action)[1] for _ in range(3)] == [0, 0, 0.75]

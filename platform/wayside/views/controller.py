@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 
 from wayside.views.scene import Scene
+from wayside.views.spaces import action_space, blank_observation, box, mask_key, observation_space
 from wayside_envs.contract import CUT_OFF, Domain, Settings, Source
 
 
@@ -21,11 +22,12 @@ class ControllerEnv(gymnasium.Env):
     ) -> None:
         self._scene = Scene(domain, sources, options, render_mode)
         self.render_mode, self.metadata = render_mode, self._scene.render_metadata
-        self.observation_space = self._scene.masked_space()
-        self.action_space = self._scene.action_space()
+        self.observation_space = observation_space(self._scene.spec)
+        self.action_space = action_space(self._scene.spec)
+        self.state_space = box(self._scene.spec.summary_size)
         self._waiting: list[str] = []
         """The choosing agents that have no action yet, the next one last."""
-        self._actions: dict[str, int] = {}
+        self._actions: dict[str, Any] = {}
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
         super().reset(seed=seed)
@@ -35,8 +37,7 @@ class ControllerEnv(gymnasium.Env):
             return self._observe()
         # Nobody ever has a choice in this episode; the first step ends it.
         spec = self._scene.spec
-        blank = np.zeros(spec.observation_size, np.float32)
-        return {"observation": blank, "action_mask": np.ones(len(spec.actions), np.int8)}, {}
+        return blank_observation(spec) | {mask_key(spec): np.ones(len(spec.actions), np.int8)}, {}
 
     def step(self, action: Any) -> tuple[dict, float, bool, bool, dict]:
         if self._waiting:
@@ -50,9 +51,12 @@ class ControllerEnv(gymnasium.Env):
             if not self._waiting:
                 last = max(ended.values(), key=lambda turn: turn.status == CUT_OFF)
                 cut_off = last.status == CUT_OFF
-                return last.masked_observation(), reward, not cut_off, cut_off, dict(self._scene.metrics)
+                return last.observation, reward, not cut_off, cut_off, dict(self._scene.metrics)
         observation, info = self._observe()
         return observation, reward, False, False, info
+
+    def state(self) -> np.ndarray:
+        return self._scene.summary
 
     def render(self) -> np.ndarray | None:  # type: ignore[override]
         return self._scene.render()
@@ -60,4 +64,4 @@ class ControllerEnv(gymnasium.Env):
     def _observe(self) -> tuple[dict, dict]:
         name = self._waiting[-1]
         turn = self._scene.choosing[name]
-        return turn.masked_observation(), {"agent": name, **turn.info()}
+        return dict(turn.observation), {"agent": name, **turn.info()}

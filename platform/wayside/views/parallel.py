@@ -8,6 +8,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from wayside.views.scene import Scene
+from wayside.views.spaces import action_space, blank_observation, box, mask_key, observation_space
 from wayside_envs.contract import CUT_OFF, ENDED, Domain, Settings, Source
 
 
@@ -35,11 +36,12 @@ class ParallelView(ParallelEnv):
         self.metadata = {"name": f"{domain.name}_v{domain.version}", **scene.render_metadata}
         self.possible_agents = list(scene.names)
         self.agents: list[str] = []
-        self.observation_spaces = dict.fromkeys(scene.names, scene.masked_space())
-        self.action_spaces = {name: scene.action_space() for name in scene.names}
-        self.state_space = scene.box(scene.spec.summary_size)
-        self._only_first = np.zeros(len(scene.spec.actions), np.int8)
-        self._only_first[0] = 1
+        self.observation_spaces = dict.fromkeys(scene.names, observation_space(scene.spec))
+        self.action_spaces = {name: action_space(scene.spec) for name in scene.names}
+        self.state_space = box(scene.spec.summary_size)
+        mask = np.zeros(len(scene.spec.actions), np.int8)
+        mask[0] = not scene.spec.continuous
+        self._no_choice = {mask_key(scene.spec): mask}
         self._idle = _Idle({}, {}, {}, {})
 
     def observation_space(self, agent: str) -> spaces.Space:
@@ -57,9 +59,9 @@ class ParallelView(ParallelEnv):
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
         self._scene.reset(seed)
         self.agents = self._scene.names[: self._scene.agent_count]
-        blank = np.zeros(self._scene.spec.observation_size, np.float32)
+        blank = blank_observation(self._scene.spec)
         self._idle = _Idle(
-            observations={name: {"observation": blank, "action_mask": self._only_first} for name in self.agents},
+            observations=dict.fromkeys(self.agents, blank | self._no_choice),
             rewards=dict.fromkeys(self.agents, 0.0),
             endings=dict.fromkeys(self.agents, False),
             infos={name: {} for name in self.agents},
@@ -73,7 +75,7 @@ class ParallelView(ParallelEnv):
         rewards.update(earned)
         truncations = self._idle.endings.copy()
         for name, turn in ended.items():
-            observations[name] = turn.masked_observation()
+            observations[name] = turn.observation
             infos[name] = turn.info() | self._scene.metrics
             terminations[name], truncations[name] = turn.status == ENDED, turn.status == CUT_OFF
             for by_agent in self._idle:
@@ -89,7 +91,7 @@ class ParallelView(ParallelEnv):
             infos: dict[str, dict] = {name: {} for name in given.infos}
             given, kept = given._replace(infos=infos), kept._replace(infos=infos.copy())
         for name, turn in self._scene.choosing.items():
-            given.observations[name], given.infos[name] = turn.masked_observation(), turn.info()
-            kept.observations[name] = {"observation": turn.observation, "action_mask": self._only_first}
+            given.observations[name], given.infos[name] = dict(turn.observation), turn.info()
+            kept.observations[name] = turn.observation | self._no_choice
         self._idle = kept
         return given

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from wayside.views.scene import Scene, Turn
+from wayside.views.spaces import action_space, as_vector, blank_observation, box, observation_space
 from wayside_envs.contract import CUT_OFF, ENDED, Domain, Settings, Source
 
 
 class RLlibEnv(MultiAgentEnv):
     """Only agents that are choosing, or have just ended, observe. A masked action counts as the first allowed one.
 
-    Observations are plain vectors, which RLlib's default modules take; with `masks`, they are dicts of
-    `observation` and `action_mask`. Agents that never have a choice do not appear.
+    Observations are plain vectors, which RLlib's default modules take; with `masks`, they are dicts, as in
+    the other views. Agents that never have a choice do not appear.
     """
 
     def __init__(self, domain: Domain, sources: Sequence[Source], options: Settings, masks: bool = False) -> None:
@@ -22,9 +24,10 @@ class RLlibEnv(MultiAgentEnv):
         self._masks = masks
         # RLlib's check looks for the agents of a step in `agents` after it, so ended ones stay listed.
         self.agents, self.possible_agents = list(scene.names), list(scene.names)
-        space = scene.masked_space() if masks else scene.box(scene.spec.observation_size)
+        space = observation_space(scene.spec) if masks else box(len(as_vector(blank_observation(scene.spec))))
         self.observation_spaces = dict.fromkeys(scene.names, space)
-        self.action_spaces = dict.fromkeys(scene.names, scene.action_space())
+        self.action_spaces = dict.fromkeys(scene.names, action_space(scene.spec))
+        self.state_space = box(scene.spec.summary_size)
         self._playing: set[str] = set()
         """The agents that have observed and not ended."""
         self._held: dict[str, tuple[Turn, float]] = {}
@@ -54,8 +57,11 @@ class RLlibEnv(MultiAgentEnv):
         terminations["__all__"] = not scene.choosing and not truncations["__all__"]
         return observations, rewards, terminations, truncations, infos
 
+    def state(self) -> np.ndarray:
+        return self._scene.summary
+
     def _observe(self, turns: dict[str, Turn]) -> tuple[dict[str, Any], dict[str, Any]]:
         observations = {
-            name: turn.masked_observation() if self._masks else turn.observation for name, turn in turns.items()
+            name: dict(turn.observation) if self._masks else as_vector(turn.observation) for name, turn in turns.items()
         }
         return observations, {name: turn.info() | self._scene.metrics for name, turn in turns.items()}

@@ -1,32 +1,25 @@
 """One scene of a simulator, agent by agent: what all the views share."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from wayside.replays.picture import Painter
 from wayside.replays.recording import viewer_of
+from wayside.views.spaces import allowed, observations_of
 from wayside_envs.contract import CHOOSING, Domain, Rows, Settings, Source
 from wayside_envs.drawing import Viewer
 from wayside_envs.errors import InputError
-
-LARGEST = np.finfo(np.float32).max
 
 
 class Turn(NamedTuple):
     """One row."""
 
-    observation: np.ndarray
-    mask: np.ndarray
+    observation: dict[str, np.ndarray]
     status: int
     group: str
     elapsed: float
-
-    def masked_observation(self) -> dict[str, np.ndarray]:
-        return {"observation": self.observation, "action_mask": self.mask}
 
     def info(self) -> dict[str, Any]:
         return {"group": self.group, "elapsed": self.elapsed}
@@ -57,16 +50,6 @@ class Scene:
         self._simulator = domain.simulator(1, lambda _: self._next.pop() if self._next else None, options)
         self._running = False
 
-    def box(self, size: int) -> spaces.Box:
-        return spaces.Box(-LARGEST, LARGEST, (size,), np.float32)
-
-    def masked_space(self) -> spaces.Dict:
-        mask = spaces.Box(0, 1, (len(self.spec.actions),), np.int8)
-        return spaces.Dict(observation=self.box(self.spec.observation_size), action_mask=mask)
-
-    def action_space(self) -> spaces.Discrete:
-        return spaces.Discrete(len(self.spec.actions))
-
     def reset(self, seed: int | None) -> None:
         """A seed gives the episode that `evaluate` plays for it, and settles the unseeded ones that follow."""
         if seed is None:
@@ -92,13 +75,8 @@ class Scene:
         viewer, painter = self._drawing
         return np.array(painter.paint(viewer.time(), viewer.frame()))
 
-    def allowed(self, name: str, action: Any) -> int:
-        """The action if the agent may take it, and else the first that it may take."""
-        mask = self.choosing[name].mask
-        index = operator.index(action)
-        if not 0 <= index < len(mask):
-            raise ValueError(f"the action of {name} is {index}; it must be from 0 to {len(mask) - 1}")
-        return index if mask[index] else int(mask.argmax())
+    def allowed(self, name: str, action: Any) -> Any:
+        return allowed(self.spec, name, action, self.choosing[name].observation)
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, float], dict[str, Turn]]:
         """Returns the rewards and the last rows that no earlier step has returned, those since the reset included."""
@@ -107,7 +85,7 @@ class Scene:
         if self.choosing:
             if missing := [name for name in self.choosing if name not in actions]:
                 raise ValueError(f"{missing[0]} has a choice to make, but was given no action")
-            chosen = np.zeros(self._row_count, np.int64)
+            chosen = self._no_actions()
             chosen[self._choosing_rows] = [self.allowed(name, actions[name]) for name in self.choosing]
             self._run(self._simulator.step(chosen))
         self._running = bool(self.choosing)
@@ -115,19 +93,24 @@ class Scene:
         self._rewards, self._ended = {}, {}
         return news
 
+    def _no_actions(self) -> np.ndarray:
+        if self.spec.continuous:
+            return np.zeros((self._row_count, len(self.spec.actions)), np.float32)
+        return np.zeros(self._row_count, np.int64)
+
     def _run(self, rows: Rows) -> None:
         self._read(rows)
         while not self.choosing and not self.metrics:
-            self._read(self._simulator.step(np.zeros(self._row_count, np.int64)))
+            self._read(self._simulator.step(self._no_actions()))
 
     def _read(self, rows: Rows) -> None:
         self.choosing, self._choosing_rows, self._row_count = {}, [], len(rows.agent)
-        masks = rows.mask.view(np.int8)
+        observations = observations_of(self.spec, rows)
         columns = rows.agent, rows.status, rows.group, rows.reward, rows.elapsed
         for row, values in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
             agent, status, group, reward, elapsed = values
             name = self.names[agent]
-            turn = Turn(rows.observation[row], masks[row], status, self.spec.groups[group], elapsed)
+            turn = Turn(observations[row], status, self.spec.groups[group], elapsed)
             self._rewards[name] = self._rewards.get(name, 0.0) + reward
             if status == CHOOSING:
                 self.choosing[name] = turn
