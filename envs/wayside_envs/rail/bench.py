@@ -1,5 +1,7 @@
 """Train-steps per second on one core, beside flatland-rl playing the same episode with the same actions."""
 
+import logging
+import math
 import tempfile
 import time
 from collections.abc import Callable
@@ -10,7 +12,6 @@ from pathlib import Path
 import numpy as np
 
 from wayside_envs.contract import Peer, Source
-from wayside_envs.errors import InputError
 from wayside_envs.rail.baselines import shortest_path
 from wayside_envs.rail.dynamics import play
 from wayside_envs.rail.files.writing import write_scenario
@@ -18,21 +19,25 @@ from wayside_envs.rail.scenario import Scenario
 from wayside_envs.rail.simulator import Options, RailSimulator
 from wayside_envs.rail.state import Railway
 
+logger = logging.getLogger(__name__)
+
 LIVE_TRAINS = 1600
 """Over all scenes of the batched simulator."""
 
 
 def against_flatland(source: Source, seconds: float) -> list[Peer]:
-    if find_spec("flatland") is None:
-        raise InputError("the rail benchmark needs flatland-rl: install Wayside with its extra `bench`")
     scenario = source.draw(0)
     actions = _sensible_actions(scenario)
-    peer = _flatland_rate(scenario, actions)
-    name = "flatland-rl, no observations"
-    return [
-        Peer("train-steps/s, no observations", _rate(lambda: _replay(scenario, actions), seconds), name, peer, 200),
-        Peer("train-steps/s, observations and masks", _rate(_batched_run(source), seconds), name, peer, 25),
+    if find_spec("flatland") is None:
+        logger.warning("To time flatland-rl too, install Wayside with its extra `bench` in an environment of its own.")
+        name, peer = "", math.nan
+    else:
+        name, peer = "flatland-rl, no observations", _flatland_rate(scenario, actions)
+    lines = [
+        ("train-steps/s, no observations", lambda: _replay(scenario, actions), 200),
+        ("train-steps/s, observations and masks", _batched_run(source), 25),
     ]
+    return [Peer(what, _rate(work, seconds), name, peer, target if name else math.nan) for what, work, target in lines]
 
 
 def _rate(work: Callable[[], int], seconds: float) -> float:

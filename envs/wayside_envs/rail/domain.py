@@ -50,6 +50,7 @@ class Rail(Domain):
     learning_options = ("blame",)
     generator = GeneratorSettings
     penalties = tuple(f"penalty_{name}" for name in PENALTIES)
+    score_range = (0.0, 1.0)
     exporter = "wayside_flatland.submission:write_submission"
     dialect = "wayside_envs.rail.dialect:RailDialect"
     viewer = "wayside_envs.rail.render:RailViewer"

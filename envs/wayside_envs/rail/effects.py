@@ -36,7 +36,7 @@ class Effects(NamedTuple):
     """Ticks."""
 
 
-class _Tally(NamedTuple):
+class _Totals(NamedTuple):
     stops: int
     opposing: int
     wrong_side: int
@@ -46,12 +46,12 @@ class _Tally(NamedTuple):
 @kernel
 def weigh_draft(scene: Scene, index: int, last: int) -> Effects:
     draft, journey, train = scene.draft, scene.journeys[index], scene.railway.trains[index]
-    new, wait = _tally_draft(scene, index, last)
+    new, wait = _draft_totals(scene, index, last)
     if journey.at == NONE:
-        old, time_lost, detour = _Tally(train.target - train.origin - 1, 0, 0, new.waits_caused), wait, 0
+        old, time_lost, detour = _Totals(train.target - train.origin - 1, 0, 0, new.waits_caused), wait, 0
     else:
         end = journey.berth + 1 if draft[last].rejoins == NONE else draft[last].rejoins
-        old, time_lost = _tally_plan(scene, index, end), draft[last].time - scene.visits[end].enter
+        old, time_lost = _plan_totals(scene, index, end), draft[last].time - scene.visits[end].enter
         detour = last - (journey.at - end)
     longest_hold, harm = _delays_behind(scene, journey, last)
     relief, stops_lost = old.waits_caused - new.waits_caused, old.stops - new.stops
@@ -93,7 +93,7 @@ def heads_for(scene: Scene, visit: int, block: int) -> bool:
 
 
 @inline
-def _tally_draft(scene: Scene, index: int, last: int) -> tuple[_Tally, int]:
+def _draft_totals(scene: Scene, index: int, last: int) -> tuple[_Totals, int]:
     """Also returns the ticks that the train itself waits."""
     stops, opposing, wrong_side, caused, wait = 0, 0, 0, 0.0, 0
     ready = scene.draft[0].time
@@ -106,11 +106,11 @@ def _tally_draft(scene: Scene, index: int, last: int) -> tuple[_Tally, int]:
         if step.behind != NONE:
             opposing += heads_for(scene, step.behind, scene.draft[place - 1].block)
             caused += _wait_caused(scene, step.behind, ready if place == last else scene.draft[place + 1].time)
-    return _Tally(stops, opposing, wrong_side, caused), wait
+    return _Totals(stops, opposing, wrong_side, caused), wait
 
 
 @inline
-def _tally_plan(scene: Scene, index: int, end: int) -> _Tally:
+def _plan_totals(scene: Scene, index: int, end: int) -> _Totals:
     stops, opposing, wrong_side, caused = 0, 0, 0, 0.0
     for visit in range(scene.journeys[index].at - 1, end - 1, -1):
         here = scene.visits[visit]
@@ -119,7 +119,7 @@ def _tally_plan(scene: Scene, index: int, end: int) -> _Tally:
         if here.behind != NONE and scene.visits[here.behind].train != index:
             opposing += heads_for(scene, here.behind, scene.visits[visit + 1].block)
             caused += _wait_caused(scene, here.behind, leave_time(scene.visits, visit))
-    return _Tally(stops, opposing, wrong_side, caused)
+    return _Totals(stops, opposing, wrong_side, caused)
 
 
 @inline

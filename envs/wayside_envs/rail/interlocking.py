@@ -78,7 +78,7 @@ def follow_step(scene: Scene, index: int) -> None:
 
 @kernel
 def withdraw(visits: np.ndarray, first_visit: np.ndarray, start: int, end: int) -> None:
-    """Take a stretch of a route out of its queues, from the visit `start` up to but without `end`."""
+    """Take a part of a route out of its queues, from the visit `start` up to but without `end`."""
     for visit in range(start, end, -1):
         block = visits[visit].block
         ahead = first_visit[block]

@@ -7,7 +7,7 @@ draws. Durations come from that generator too. We keep the generator's state at 
 import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
-from wayside_envs.rail.state import STOPPED, Railway, activate, has_platform
+from wayside_envs.rail.state import NOBODY, STOPPED, Railway, activate, has_platform
 from wayside_envs.twister import copy_state, next_integer, next_is_below
 
 BLOCK = 1_000_000
@@ -18,7 +18,11 @@ WORDS_PER_DRAW = 2
 def draw_malfunctions(railway: Railway) -> None:
     for number in range(len(railway.hazards)):
         hazard = railway.hazards[number]
-        if railway.episode[0].step >= hazard.earliest:
+        if hazard.train != NOBODY:
+            if railway.episode[0].step == hazard.earliest and railway.trains[hazard.train].down == 0:
+                railway.trains[hazard.train].down = hazard.min_duration
+                activate(railway.episode[0], railway.trains, railway.active, hazard.train)
+        elif railway.episode[0].step >= hazard.earliest:
             if hazard.at_stops:
                 _delay_departures(railway, number)
             else:

@@ -32,6 +32,8 @@ NODE = np.dtype(
 )
 
 Cell = tuple[int, int]
+Position = tuple[Cell, int]
+"""A cell and a heading."""
 
 
 class Station(NamedTuple):
@@ -46,9 +48,18 @@ def transition_bit(heading: int, leaving: int) -> int:
 
 
 class Network:
-    """A grid of Flatland's 16-bit cell codes, with its level-free crossings and stations."""
+    """A grid of Flatland's 16-bit cell codes, with its level-free crossings and stations.
 
-    def __init__(self, grid: np.ndarray, level_free: Iterable[Cell] = (), stations: Iterable[Station] = ()) -> None:
+    `off_track` has the origins of trains that the track does not allow. They are the last nodes, and lead nowhere.
+    """
+
+    def __init__(
+        self,
+        grid: np.ndarray,
+        level_free: Iterable[Cell] = (),
+        stations: Iterable[Station] = (),
+        off_track: Iterable[Position] = (),
+    ) -> None:
         _check_grid(grid)
         self.grid = grid.astype(np.uint16)
         self.level_free = frozenset(level_free)
@@ -68,11 +79,14 @@ class Network:
         self.nodes["resource"] = self._resources()
         self.nodes["block"] = _blocks(self.nodes)
         self.nodes["wrong_side"] = self._tracks_beside(turn=1) > self._tracks_beside(turn=3)
+        self.off_track = {position: node for node, position in enumerate(off_track, len(self.nodes))}
+        if self.off_track:
+            self._add_off_track_nodes()
         self.resource_count = int(self.nodes["resource"].max()) + 1
         self.distances = Distances(self.nodes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Network, (self.grid, self.level_free, self.stations)
+        return Network, (self.grid, self.level_free, self.stations, tuple(self.off_track))
 
     def node(self, cell: Cell, heading: int) -> int:
         """The node there, or NOWHERE if no train can be in that cell with that heading."""
@@ -82,6 +96,28 @@ class Network:
 
     def nodes_in(self, cell: Cell) -> list[int]:
         return [node for heading in range(4) if (node := self.node(cell, heading)) != NOWHERE]
+
+    def origin(self, cell: Cell, heading: int) -> int:
+        """Like `node`, but also finds those that are off the track."""
+        return self.off_track.get((cell, heading), self.node(cell, heading))
+
+    def with_origins(self, origins: Iterable[Position]) -> "Network":
+        """This network, or a copy that has a node for each of these origins which lies on the grid."""
+        height, width = self.grid.shape
+        missing = sorted(
+            ((row, column), heading)
+            for (row, column), heading in set(origins)
+            if 0 <= row < height and 0 <= column < width and 0 <= heading < 4
+            if self.origin((row, column), heading) == NOWHERE
+        )
+        return Network(self.grid, self.level_free, self.stations, [*self.off_track, *missing]) if missing else self
+
+    def _add_off_track_nodes(self) -> None:
+        places = np.array([(*cell, heading) for cell, heading in self.off_track])
+        nodes = np.zeros(len(places), NODE)
+        nodes["after"], nodes["exits"], nodes["heading"] = NOWHERE, NOWHERE, places[:, 2]
+        nodes["resource"] = nodes["block"] = self.nodes["resource"].max() + 1 + np.arange(len(nodes))
+        self.places, self.nodes = np.concatenate([self.places, places]), np.concatenate([self.nodes, nodes], dtype=NODE)
 
     def _moves(self) -> np.ndarray:
         rows, columns, heading = self.places.T

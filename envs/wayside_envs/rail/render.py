@@ -76,7 +76,7 @@ class RailViewer(Viewer):
         ways = _ways(network)
         # Each piece of track is passed in both directions, and drawn once.
         shapes = np.column_stack([ways[:, 1], abs(ways[:, 2] - ways[:, 0]), _centres(network).repeat(2, axis=0)])
-        pieces = np.unique(shapes, axis=0, return_index=True)[1]
+        pieces = np.unique(shapes[: len(shapes) - 2 * len(network.off_track)], axis=0, return_index=True)[1]
         cells = [(row, column) for row, column, _ in network.places[pieces // 2].tolist()]
         platforms = {cell for station in network.stations for cell in station.platforms}
         platforms |= {(row, column) for row, column, _ in network.places[scenario.platforms].tolist()}

@@ -14,6 +14,8 @@ from wayside_envs.rail.network import Network
 MAX_TRAINS = 10_000
 MAX_STOPS = 100
 MAX_STEPS = 100_000
+MAX_MALFUNCTIONS = 1_000
+"""Generators and scheduled breakdowns together."""
 MAX_TIME = 1_000_000
 """The largest time in a timetable, and the longest malfunction."""
 MAX_SPEED_UNIT = 10**12
@@ -77,6 +79,12 @@ class Malfunctions(NamedTuple):
     block_state: RandomState | None = None
     """Where its block of uniform draws comes from, if that was drawn before the file was saved."""
     block_index: int = 0
+    train: int | None = None
+    """If set, nothing is drawn: this train breaks down in step `earliest`, for exactly `min_duration` steps."""
+
+    @classmethod
+    def scheduled(cls, train: int, step: int, duration: int) -> "Malfunctions":
+        return cls(0.0, duration, duration, earliest=step, train=train)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +112,9 @@ class Scenario:
         """Check a timetable and pack it into arrays."""
         _check_range("the number of trains", len(trains), 1, MAX_TRAINS)
         _check_range("the number of steps", max_steps, 1, MAX_STEPS)
+        _check_range("the number of malfunction sources", len(malfunctions), 0, MAX_MALFUNCTIONS)
         for source in malfunctions:
+            _check_range("the train of a scheduled breakdown", source.train or 0, 0, len(trains) - 1)
             _check_range("the malfunction rate", source.rate, 0, math.inf)
             _check_range("the shortest malfunction", source.min_duration, 0, MAX_TIME)
             _check_range("the longest malfunction", source.max_duration, source.min_duration, MAX_TIME)
@@ -154,7 +164,7 @@ def _check_train(label: str, train: Train, first_speed: Fraction, unit: int, nod
     _check_range(f"{label}: the speed", first_speed, 0, train.top_speed)
     _check_range(f"{label}: the denominator of the speed", unit, 1, MAX_SPEED_UNIT)
     if len(train.stops[0].platforms) != 1:
-        raise InputError(f"{label}: the origin must be one place on the track, with a heading that the track allows")
+        raise InputError(f"{label}: the origin must be one cell of the grid, with a heading from 0 to 3")
     if not train.stops[-1].platforms:
         raise InputError(f"{label}: the target is not on the track")
     for number, stop in enumerate(train.stops):

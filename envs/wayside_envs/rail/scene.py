@@ -42,7 +42,8 @@ JOURNEY = np.dtype(
         ("blame", np.float32),  # what waiting for it has cost others since its last row
         ("excused", np.float32),  # what its own malfunctions have cost it since then
         ("foreseen", np.float64),  # its penalty if nothing more held it up
-        ("outlook", np.float64),  # the same with the price of its time, at its last row
+        ("potential", np.float64),  # the same with the price of its time, at its last row
+        ("time_price", np.float64),  # that price alone
     ],
     align=True,
 )

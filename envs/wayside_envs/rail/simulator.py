@@ -8,17 +8,19 @@ from pydantic import Field
 
 from wayside_envs.batch import SceneBatch, Table
 from wayside_envs.contract import Rows, Settings, Spec, Supply
+from wayside_envs.rail.files.writing import write_played
 from wayside_envs.rail.observation import FEATURES, SUMMARY
 from wayside_envs.rail.reward import metrics
 from wayside_envs.rail.routing import survey
 from wayside_envs.rail.scenario import MAX_STEPS, Scenario
 from wayside_envs.rail.scene import ACTIONS, CALL, CONTROL, DRAFT, JOURNEY, NONE, VISIT, Scene
+from wayside_envs.rail.shaping import REWARD_PARTS
 from wayside_envs.rail.state import Railway
 from wayside_envs.rail.stepping import FORECAST_AGE, advance
 
-SPEC = Spec(len(FEATURES), len(SUMMARY), ACTIONS, groups=("train",))
+SPEC = Spec(len(FEATURES), len(SUMMARY), ACTIONS, groups=("train",), features=FEATURES, reward_parts=REWARD_PARTS)
 SHARED_DRAFT = 4096
-DETOUR_ROOM = 256
+DETOUR_MARGIN = 256
 """Cells by which a route can grow beyond the longest in the timetable."""
 
 
@@ -34,7 +36,7 @@ def start_scene(scenario: Scenario, rewards: str, record: bool, drafts: np.ndarr
     railway, count = Railway.start(scenario, rewards), scenario.agent_count
     costs_to, onward = scenario.network.distances.costs, np.zeros(len(scenario.platforms), np.int64)
     journeys, calls = np.zeros(count, JOURNEY), np.zeros(len(scenario.stops), CALL)
-    berth_size = survey(railway, costs_to, onward, journeys, calls) + DETOUR_ROOM
+    berth_size = survey(railway, costs_to, onward, journeys, calls) + DETOUR_MARGIN
     berth_count = min(count, scenario.network.resource_count)
     return Scene(
         railway=railway,
@@ -79,4 +81,6 @@ class RailSimulator(SceneBatch[Scene]):
         return self.scenes[scene].log[: self.scenes[scene].railway.episode[0]["step"]]
 
     def save_actions(self, scene: int, stem: Path) -> None:
+        """The scenario goes beside the actions, since they hold only under its own malfunctions."""
+        write_played(self.scenarios[scene], stem.with_name(f"{stem.name}.pkl"))
         np.save(stem.with_name(f"{stem.name}.npy"), self.actions(scene))

@@ -76,6 +76,7 @@ HAZARD = np.dtype(
         ("max_duration", np.int32),
         ("earliest", np.int32),
         ("index", np.int32),  # of the next draw in its block
+        ("train", np.int32),  # of a scheduled breakdown, else NOBODY
         ("at_stops", np.bool_),
         ("has_block", np.bool_),
         ("started", np.bool_),
@@ -116,7 +117,8 @@ class Railway(NamedTuple):
         twisters[0] = scenario.random_state
         for index, source in enumerate(scenario.malfunctions):
             timing = source.min_duration, source.max_duration, source.earliest, source.block_index + 1
-            hazards[index] = 1 - np.exp(-source.rate), *timing, source.at_stops, source.block_state is not None, False
+            kind = NOBODY if source.train is None else source.train, source.at_stops
+            hazards[index] = 1 - np.exp(-source.rate), *timing, *kind, source.block_state is not None, False
             if source.block_state is not None:
                 twisters[1 + 2 * index] = source.block_state
         departures = scenario.stops["earliest_departure"][scenario.trains["origin"]]

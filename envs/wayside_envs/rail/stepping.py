@@ -12,8 +12,8 @@ from wayside_envs.rail.dynamics import step
 from wayside_envs.rail.interlocking import at_exit, first_in_line, flatland_action, follow_step, update_times
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.observation import describe_train, summarize_scene
-from wayside_envs.rail.outlook import foresee, take_reward
 from wayside_envs.rail.scene import KEEP, NONE, Scene
+from wayside_envs.rail.shaping import foresee, take_reward
 from wayside_envs.rail.state import BROKEN, DONE
 
 FORECAST_AGE = 8
@@ -142,7 +142,7 @@ def _write_last_row(scene: Scene, index: int, table: Table, row: int, blame_weig
 def _write_row(scene: Scene, index: int, table: Table, row: int, status: int, blame_weight: float) -> None:
     journey, now = scene.journeys[index], scene.railway.episode[0].step
     table.agent[row], table.status[row] = index, status
-    table.reward[row] = take_reward(scene, index, status == ENDED, blame_weight)
+    table.reward[row] = take_reward(scene, index, status == ENDED, blame_weight, table.reward_parts[row])
     table.elapsed[row], journey.last_row = now - journey.last_row, now
     for feature in range(len(scene.summary)):
         table.summary[row, feature] = scene.summary[feature]

@@ -12,6 +12,8 @@ from wayside_envs.rail.scenario import Malfunctions, RandomState
 SEVERAL = "flatland.core.effects_generator.MultiEffectsGeneratorWrapped"
 BREAKDOWNS = "flatland.envs.malfunction_effects_generators.MalfunctionEffectsGenerator"
 DEPARTURE_DELAYS = "flatland.envs.malfunction_effects_generators.IntermediateStopMalfunctionEffectsGenerator"
+SCHEDULED = "scenario_generator.flatland_integration.malfunctions.ScheduledMalfunctionEffectsGenerator"
+"""From the repository flatland-scenarios, which also has the drawing tool."""
 WITHOUT_EFFECT = (
     "flatland.core.effects_generator.EffectsGenerator",
     "flatland.envs.record_steps_effects_generator.RecordStepsEffectsGenerator",
@@ -37,6 +39,8 @@ def random_state(value: object, what: str) -> RandomState | None:
     if value is None:
         return None
     match value:
+        case {"bit_generator": kind, "state": {"key": key, "pos": position}}:
+            return random_state((kind, key, position), what)
         case (str("MT19937"), key, position, *_):
             words = [whole(word, f"a word of {what}") for word in items(key, f"the key of {what}", 624)]
             position = whole(position, f"the position of {what}")
@@ -51,7 +55,7 @@ def _generators(value: object) -> list[Malfunctions]:
     name = text(state.get("cls"), "the class of an effects generator")
     if name in WITHOUT_EFFECT:
         return []
-    if name not in (SEVERAL, BREAKDOWNS, DEPARTURE_DELAYS):
+    if name not in (SEVERAL, BREAKDOWNS, DEPARTURE_DELAYS, SCHEDULED):
         raise InputError(f"the effects generator {shown(name)} is not modelled")
     specs = mapping(state.get("specs", {}), "the specs of an effects generator")
     args = items(specs.get("args", ()), "the args of an effects generator")
@@ -60,10 +64,15 @@ def _generators(value: object) -> list[Malfunctions]:
     if args:
         raise InputError(f"positional arguments to {name} are not modelled")
     settings = mapping(specs.get("kwargs", {}), "the kwargs of an effects generator")
+    if name == SCHEDULED:
+        refuse_others(settings, "malfunctions")
+        what = "a scheduled breakdown"
+        listed = items(settings.get("malfunctions") or (), "the scheduled breakdowns")
+        return [Malfunctions.scheduled(*(whole(part, what) for part in items(entry, what, 3))) for entry in listed]
     if name == BREAKDOWNS:
-        _refuse_others(settings, "param_malfunction_gen", *_BLOCK)
+        refuse_others(settings, "param_malfunction_gen", *_BLOCK)
         return [_breakdowns(settings.get("param_malfunction_gen"), settings)]
-    _refuse_others(settings, *PARAMETERS, "earliest_malfunction")
+    refuse_others(settings, *PARAMETERS, "earliest_malfunction")
     earliest = settings.get("earliest_malfunction")
     earliest = 0 if earliest is None else whole(earliest, "earliest_malfunction")
     return [_with_parameters(dict.fromkeys(PARAMETERS, 0) | settings)._replace(at_stops=True, earliest=earliest)]
@@ -75,7 +84,7 @@ def _breakdowns(parameters: object, settings: dict[str, Any]) -> Malfunctions:
     if isinstance(parameters, Instance):
         parameters = dict(zip(PARAMETERS, parameters.args, strict=False))
     parameters = mapping(parameters, "param_malfunction_gen")
-    _refuse_others(parameters, *PARAMETERS)
+    refuse_others(parameters, *PARAMETERS)
     state, index, draws = map(settings.get, _BLOCK)
     if draws is not None and state is None:
         raise InputError("malfunction_cached_rand, a stored block of draws from an old Flatland, is not modelled")
@@ -93,7 +102,7 @@ def _with_parameters(parameters: dict[str, Any]) -> Malfunctions:
     )
 
 
-def _refuse_others(settings: dict[str, Any], *known: str) -> None:
+def refuse_others(settings: dict[str, Any], *known: str) -> None:
     for key in settings:
         if key not in known:
             raise InputError(f"the malfunction setting {shown(key)} is not modelled")

@@ -25,12 +25,14 @@ MAX_REPEATS = 20
 _ALLOWED = re.compile(
     r"flatland\.[\w.]+|fractions\.Fraction|builtins\.(set|frozenset|getattr|list|dict|int)"
     r"|collections\.(OrderedDict|defaultdict)"
+    r"|numpy\.random\.[\w.]+|random\.Random|gym(nasium)?\.utils\.seeding\.[\w.]+"
     r"|numpy\.(dtype|ndarray|_?core\.(multiarray\.(scalar|_reconstruct)|numeric\._frombuffer))"
 )
 _LITERALS = {
     *("BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "NONE"),
     *("SHORT_BINUNICODE", "BINUNICODE", "SHORT_BINBYTES", "BINBYTES", "BYTEARRAY8"),
 }
+_DAMAGE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, DeprecationWarning
 _ENUM_MEMBERS = {"NORTH": 0, "EAST": 1, "SOUTH": 2, "WEST": 3, "WAITING": 0}
 
 
@@ -59,8 +61,20 @@ def decode(data: bytes) -> Any:
         return _Expansion(min(MAX_VALUES, MAX_REPEATS * count)).of(machine.stack.pop(), 0)
     except InputError:
         raise
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, DeprecationWarning):
+    except _DAMAGE:
         raise InputError("the pickle is damaged or cut short") from None
+
+
+def lacks_a_word(data: bytes, *words: str) -> bool:
+    """Whether this is a whole pickle, of any protocol and content, where one of the words starts no text."""
+    missing = set(words)
+    try:
+        for _, argument, _ in pickletools.genops(data):
+            if isinstance(argument, str):
+                missing = {word for word in missing if not argument.startswith(word)}
+    except _DAMAGE:
+        return False
+    return bool(missing)
 
 
 class _Machine:
@@ -132,8 +146,8 @@ class _Machine:
 class _Expansion:
     """Copies the data into a tree of bounded size and depth, so that whatever reads it next is bounded too."""
 
-    def __init__(self, room: int) -> None:
-        self.room = room
+    def __init__(self, limit: int) -> None:
+        self.remaining = limit
 
     def of(self, value: Any, depth: int) -> Any:
         kind = type(value)
@@ -151,8 +165,8 @@ class _Expansion:
         return _plain(Instance(value.name, self.of(value.args, depth + 1), self.of(value.state, depth + 1)))
 
     def _use(self, count: int) -> None:
-        self.room -= count
-        if self.room < 0:
+        self.remaining -= count
+        if self.remaining < 0:
             raise InputError("the pickle repeats its own parts far more than any scenario does")
 
 

@@ -1,9 +1,11 @@
 """Scenarios and maps from Flatland's files."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Any
 
+from wayside_envs.archives import fault
 from wayside_envs.errors import InputError
 from wayside_envs.rail.files import pickles, values
 from wayside_envs.rail.files.drawing import Drawing
@@ -13,6 +15,8 @@ from wayside_envs.rail.files.stations import check_on_track, inferred_stations, 
 from wayside_envs.rail.files.values import inside
 from wayside_envs.rail.network import Network
 from wayside_envs.rail.scenario import Scenario
+
+logger = logging.getLogger(__name__)
 
 _COMPANIONS = {
     "train_stations": "a list of stations (stations.pkl), which goes with a map",
@@ -28,14 +32,19 @@ def read_scenarios(path: Path) -> list[Scenario]:
     scenarios = []
     for source in collection or [file_source(path)]:
         with inside(source.path):
-            content = _content(source)
-            if collection and _companion(content):
+            content = _scenario_content(source) if collection else _content(source)
+            if content is None:
+                _note(source, "passed over, since it is no scenario")
                 continue
             document = _document(source, content)
             grid, level_free = document.track()
             if (key := (grid.shape, grid.tobytes(), level_free)) not in networks:
                 networks[key] = Network(grid, level_free)
             scenarios.append(document.scenario(source.path.stem, networks[key]))
+        if isinstance(document, Drawing) and (unknown := document.unknown_sections()):
+            _note(source, f"passed over {', '.join(map(values.shown, unknown))}, which Flatland does not read either")
+        if stuck := _stuck_trains(scenarios[-1]):
+            _note(source, f"these trains start off the track or across it, and never enter, as in Flatland: {stuck}")
     if not scenarios:
         with inside(path):
             raise InputError("holds no scenario (.pkl or .json)")
@@ -66,8 +75,37 @@ def read_map(path: Path, stations: Path | None = None) -> Network:
         return Network(grid, level_free, found)
 
 
+def _note(source: Source, text: str) -> None:
+    logger.warning("%s", fault(source.path, text))
+
+
+def _stuck_trains(scenario: Scenario) -> list[int]:
+    starts = scenario.platforms[scenario.stops["first_platform"][scenario.trains["origin"]]]
+    off_track = scenario.network.off_track.values()
+    return [index for index, node in enumerate(starts.tolist()) if node in off_track]
+
+
+def _scenario_content(source: Source) -> dict[str, Any] | None:
+    """None for a side file, which is whole but has no map with trains. A damaged file could be a scenario."""
+    try:
+        content = _parse(source)
+    except InputError:
+        if not _is_json(source) and pickles.lacks_a_word(source.data, "grid", "agents"):
+            return None
+        raise
+    if not isinstance(content, dict):
+        return None
+    if _is_json(source):
+        return None if content.get("flatlandLine") is None else content
+    return content if "grid" in content and ("agents" in content or "agents_static" in content) else None
+
+
+def _parse(source: Source) -> object:
+    return _parse_json(source.data) if _is_json(source) else pickles.decode(source.data)
+
+
 def _content(source: Source) -> dict[str, Any]:
-    content = _parse_json(source.data) if _is_json(source) else pickles.decode(source.data)
+    content = _parse(source)
     if not isinstance(content, dict):
         raise InputError(f"holds {values.shown(content)}, not the mapping that Flatland saves")
     return content

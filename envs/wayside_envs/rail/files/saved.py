@@ -1,5 +1,6 @@
 """What Flatland's `RailEnvPersister.save` writes, read as its `load_new` reads it."""
 
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
@@ -9,7 +10,7 @@ from wayside_envs.errors import InputError
 from wayside_envs.rail.files import effects, values
 from wayside_envs.rail.files.pickles import Instance
 from wayside_envs.rail.files.values import Waypoint, cell, inside, items, mapping, whole, wrong
-from wayside_envs.rail.network import Cell, Network, Station
+from wayside_envs.rail.network import Cell, Network, Position, Station
 from wayside_envs.rail.scenario import Scenario, Stop, Train
 
 AGENT_FIELDS = (
@@ -47,6 +48,7 @@ class SavedEnvironment:
             raise InputError("an episode with no step limit (max_episode_steps) is not modelled")
         steps = whole(content["max_episode_steps"], "max_episode_steps")
         state = effects.random_state(content.get("np_random_state"), "np_random_state")
+        network = network.with_origins(self._origins())
         return Scenario.build(name, network, self.trains(network), steps, effects.malfunctions(content), state)
 
     def stations(self) -> list[Station]:
@@ -66,6 +68,11 @@ class SavedEnvironment:
             with inside(f"train {index}"):
                 trains.append(Train(_stops(agent, network), *_speeds(agent)))
         return trains
+
+    def _origins(self) -> Iterator[Position]:
+        for index, agent in enumerate(self._agents()):
+            with inside(f"train {index}"):
+                yield _origin(agent)
 
     def _agents(self) -> list[dict[str, Any]]:
         if "agents_static" in self.content:
@@ -108,17 +115,21 @@ def _speeds(agent: dict[str, Any]) -> tuple[Fraction, Fraction]:
     return values.speed(counter.get("max_speed", current), "the top speed"), current
 
 
-def _stops(agent: dict[str, Any], network: Network) -> tuple[Stop, ...]:
+def _origin(agent: dict[str, Any]) -> Position:
     if isinstance(agent.get("initial_position"), str):
         raise InputError("graph environments are not modelled")
-    origin = cell(agent.get("initial_position"), "the origin"), whole(agent.get("initial_direction"), "the heading")
+    return cell(agent.get("initial_position"), "the origin"), whole(agent.get("initial_direction"), "the heading")
+
+
+def _stops(agent: dict[str, Any], network: Network) -> tuple[Stop, ...]:
+    origin = _origin(agent)
     groups: list[list[Waypoint]]
     groups = [[origin], _targets(agent.get("targets"))] if agent.get("waypoints") is None else _waypoints(agent)
     if set(groups[0]) != {origin}:
         raise InputError("its first waypoint is not its origin, which is not modelled")
 
     departure = whole(agent.get("earliest_departure"), "earliest_departure")
-    stops = [Stop(values.nodes(network, [origin]), earliest_departure=departure)]
+    stops = [values.origin(network, origin, departure)]
     if len(groups) > 2:
         arrivals = items(agent.get("waypoints_latest_arrival"), "waypoints_latest_arrival", len(groups))
         departures = items(agent.get("waypoints_earliest_departure"), "waypoints_earliest_departure", len(groups))

@@ -10,7 +10,7 @@ import numpy as np
 
 from wayside_envs.archives import fault
 from wayside_envs.errors import InputError
-from wayside_envs.rail.network import MAX_SIDE, NOWHERE, Cell, Network
+from wayside_envs.rail.network import MAX_SIDE, NOWHERE, Cell, Network, Position
 from wayside_envs.rail.scenario import Stop
 
 LARGEST = 2**64
@@ -122,6 +122,11 @@ def scene_names(value: object) -> frozenset[str]:
 
 def waypoint(position: object, heading: object) -> Waypoint:
     return cell(position, "a waypoint"), None if heading is None else whole(heading, "a waypoint's heading")
+
+
+def origin(network: Network, position: Position, departure: int) -> Stop:
+    node = network.origin(*position)
+    return Stop(() if node == NOWHERE else (node,), earliest_departure=departure)
 
 
 def intermediate_stops(

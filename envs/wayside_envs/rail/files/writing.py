@@ -6,35 +6,62 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from wayside_envs.archives import fault
 from wayside_envs.errors import InputError
 from wayside_envs.rail.files import effects
-from wayside_envs.rail.files.pickles import Instance, encode
+from wayside_envs.rail.files.pickles import Instance, decode, encode
+from wayside_envs.rail.files.reading import read_scenarios
 from wayside_envs.rail.files.saved import AGENT_FIELDS, WAITING
-from wayside_envs.rail.files.values import inside
+from wayside_envs.rail.files.sources import file_source
+from wayside_envs.rail.files.values import inside, mapping
 from wayside_envs.rail.scenario import Malfunctions, RandomState, Scenario, Train
 
 _STEP_UTILS = "flatland.envs.step_utils"
+_PLAYED = "played_by_wayside"
+"""A key that Flatland passes over."""
 
 
 def write_scenario(scenario: Scenario, path: Path) -> None:
     """Save a .pkl for `RailEnvPersister.load_new`. A file at that path is replaced whole or not at all."""
     with inside(path):
-        if path.suffix != ".pkl":
-            raise InputError("the name must end in .pkl, or Flatland will not load it")
-        data = encode(_environment(scenario))
-        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            partial.write_bytes(data)
-            partial.replace(path)
-        except OSError as error:
-            with suppress(OSError):
-                partial.unlink()
-            raise InputError(f"cannot be written: {error.strerror}") from None
+        _write(_environment(scenario), path)
+
+
+def write_played(scenario: Scenario, path: Path) -> None:
+    """Like `write_scenario`, but it replaces only what it wrote itself: the folder may be that of the originals."""
+    content = _environment(scenario)
+    present = _mapping_in(path) if path.exists() else {_PLAYED: True}
+    if _PLAYED in present:
+        with inside(path):
+            _write(content | {_PLAYED: True}, path)
+    elif present.get("np_random_state") is None or encode(_environment(read_scenarios(path)[0])) != encode(content):
+        raise fault(path, "the scenario as played would replace this file; save the actions in another folder")
+
+
+def _mapping_in(path: Path) -> dict[str, Any]:
+    with suppress(InputError):
+        return mapping(decode(file_source(path).data), "the file")
+    return {}
+
+
+def _write(content: dict[str, Any], path: Path) -> None:
+    if path.suffix != ".pkl":
+        raise InputError("the name must end in .pkl, or Flatland will not load it")
+    data = encode(content)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise InputError(f"cannot be written: {error.strerror}") from None
 
 
 def _environment(scenario: Scenario) -> dict[str, Any]:
     places = [((row, column), heading) for row, column, heading in scenario.network.places.tolist()]
-    breakdowns = next((source for source in scenario.malfunctions if not source.at_stops), Malfunctions(0, 0, 0))
+    drawn = (source for source in scenario.malfunctions if not source.at_stops and source.train is None)
+    breakdowns = next(drawn, Malfunctions(0, 0, 0))
     return {
         "grid": scenario.network.grid.tolist(),
         "level_free_positions": sorted((int(row), int(column)) for row, column in scenario.network.level_free),
@@ -101,6 +128,9 @@ def _fraction(value: Fraction) -> Instance:
 
 def _generator(source: Malfunctions) -> dict[str, Any]:
     settings: dict[str, Any]
+    if source.train is not None:
+        settings = {"malfunctions": [[int(source.train), int(source.earliest), int(source.min_duration)]]}
+        return {"cls": effects.SCHEDULED, "specs": {"kwargs": settings}}
     if source.at_stops:
         if source.block_state is not None or source.block_index:
             raise InputError("Flatland's files cannot hold departure delays whose draws have begun")

@@ -6,10 +6,10 @@ import numpy as np
 
 from wayside_envs.contract import CHOOSING, Policy, Rows, Simulator
 from wayside_envs.errors import InputError
-from wayside_envs.rail.planner.desk import Desk
 from wayside_envs.rail.planner.plan import catch_up, plan_for, publish
 from wayside_envs.rail.planner.repair import repair
 from wayside_envs.rail.planner.tuning import Tuning
+from wayside_envs.rail.planner.workspace import Workspace
 from wayside_envs.rail.scene import KEEP, Scene
 from wayside_envs.rail.simulator import RailSimulator
 
@@ -42,12 +42,12 @@ class Dispatcher:
 
     def __init__(self, scene: Scene, seed: int, tuning: Tuning) -> None:
         self.scene, self._plan = scene, plan_for(scene)
-        self._desk = Desk.beside(self._plan, tuning, seed)
+        self._workspace = Workspace.beside(self._plan, tuning, seed)
         self._budget, self._step = MOST_SAVED * tuning.effort, 0
 
     def revise(self) -> None:
-        step, effort = int(self.scene.railway.episode[0]["step"]), self._desk.tuning.effort
+        step, effort = int(self.scene.railway.episode[0]["step"]), self._workspace.tuning.effort
         budget = min(self._budget + (step - self._step) * effort, MOST_SAVED * effort)
         catch_up(self._plan, self.scene)
-        self._budget, self._step = repair(self._plan, self._desk, budget), step
+        self._budget, self._step = repair(self._plan, self._workspace, budget), step
         publish(self._plan, self.scene)

@@ -73,9 +73,9 @@ class Search(NamedTuple):
 
     @classmethod
     def over(cls, visits: np.ndarray, first_visit: np.ndarray) -> "Search":
-        room = np.empty(MOST_STATES, STATE), np.empty(MOST_STATES, np.int64)
+        buffers = np.empty(MOST_STATES, STATE), np.empty(MOST_STATES, np.int64)
         gaps = np.full(len(visits) + len(first_visit), NONE, np.int32)
-        return cls(visits, first_visit, np.zeros(1, QUERY), *room, gaps)
+        return cls(visits, first_visit, np.zeros(1, QUERY), *buffers, gaps)
 
 
 @kernel

@@ -35,7 +35,7 @@ class Routes(NamedTuple):
     calls: np.ndarray
 
 
-class Desk(NamedTuple):
+class Workspace(NamedTuple):
     tuning: Tuning
     guide: Guide
     search: Search
@@ -48,7 +48,7 @@ class Desk(NamedTuple):
     """One random generator, the planner's own."""
 
     @classmethod
-    def beside(cls, plan: Scene, tuning: Tuning, seed: int) -> "Desk":
+    def beside(cls, plan: Scene, tuning: Tuning, seed: int) -> "Workspace":
         routes = Routes(plan.visits, plan.first_visit, plan.journeys, plan.calls)
         dice = np.zeros(1, TWISTER)
         dice[0] = RandomState.draw(np.random.default_rng(seed))

@@ -1,10 +1,13 @@
 """The reward for learning: Flatland's penalties, paid as soon as they can be foreseen, and a charge for blocking."""
 
+import numpy as np
+
 from wayside_envs.compiled import Record, inline, kernel
 from wayside_envs.rail.interlocking import time_through, time_to_leave
 from wayside_envs.rail.scene import NONE, TICK, Scene
 from wayside_envs.rail.state import DONE, LATE, STOP_LATE, STOP_MISSED
 
+REWARD_PARTS = ("penalty", "time", "blame", "excused")
 REWARD_UNIT = 50.0
 TIME_COST = 0.05
 """The price of a step on the way, also for a train with time in hand: a breakdown may yet use that up."""
@@ -13,14 +16,21 @@ SAFE_SLACK = 40
 
 
 @kernel
-def take_reward(scene: Scene, index: int, is_last: bool, blame_weight: float) -> float:
-    """The change in a train's outlook since its last row, less its blame. Its own breakdowns are excused."""
+def take_reward(scene: Scene, index: int, is_last: bool, blame_weight: float, parts: np.ndarray) -> float:
+    """The change in a train's potential since its last row, less its blame. Its own breakdowns are excused."""
     train, journey = scene.railway.trains[index], scene.journeys[index]
-    outlook = _final_penalty(scene, train) if is_last else journey.foreseen
-    outlook -= TIME_COST * scene.calls[train.target].arrival
-    gain = outlook - journey.outlook - blame_weight * journey.blame + journey.excused if journey.asked else 0.0
-    journey.outlook, journey.blame, journey.excused, journey.asked = outlook, 0.0, 0.0, True
-    return gain / REWARD_UNIT
+    potential = _final_penalty(scene, train) if is_last else journey.foreseen
+    time_price = TIME_COST * scene.calls[train.target].arrival
+    potential -= time_price
+    change, time, blame, excused = 0.0, 0.0, 0.0, 0.0
+    if journey.asked:
+        change, time = potential - journey.potential, journey.time_price - time_price
+        blame, excused = -blame_weight * journey.blame, journey.excused
+    parts[0], parts[1] = (change - time) / REWARD_UNIT, time / REWARD_UNIT
+    parts[2], parts[3] = blame / REWARD_UNIT, excused / REWARD_UNIT
+    journey.potential, journey.time_price = potential, time_price
+    journey.blame, journey.excused, journey.asked = 0.0, 0.0, True
+    return (change + blame + excused) / REWARD_UNIT
 
 
 @inline
