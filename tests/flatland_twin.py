@@ -4,11 +4,10 @@ import numpy as np
 from flatland.envs.persistence import RailEnvPersister
 from flatland.envs.rewards import BaseDefaultRewards, BaseECML2026Rewards
 
-from wayside_envs.rail.dynamics import play
-from wayside_envs.rail.files.reading import read_scenarios
+from tracks import Engine
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.reward import metrics
-from wayside_envs.rail.state import DONE, Railway
+from wayside_envs.rail.state import DONE
 
 PARTS = (
     "COLLISION",
@@ -21,23 +20,16 @@ PARTS = (
 )
 
 
-class Twin:
+class Twin(Engine):
     def __init__(self, path, rewards="ecml2026"):
+        super().__init__(path, rewards)
         official = BaseECML2026Rewards() if rewards == "ecml2026" else BaseDefaultRewards()
         self.flatland, _ = RailEnvPersister.load_new(str(path), rewards=official)
-        [self.scenario] = read_scenarios(path)
-        self.railway = Railway.start(self.scenario, rewards)
-        self.trains = self.railway.trains
         self.penalties = np.zeros((len(self.trains), len(PARTS)))
 
-    @property
-    def over(self):
-        return self.flatland.dones["__all__"]
-
     def step(self, actions):
-        actions = np.asarray(actions, np.int8)
-        _, rewards, _, _ = self.flatland.step(dict(enumerate(actions)))
-        play(self.railway, actions[None])
+        _, rewards, _, _ = self.flatland.step(dict(enumerate(np.asarray(actions, np.int8))))
+        super().step(actions)
         for train, reward in rewards.items():
             if any(reward.values()):
                 self.penalties[train] += [float(reward[part]) for part in PARTS]
@@ -45,12 +37,11 @@ class Twin:
         when = f"{self.scenario.name}, step {self.flatland._elapsed_steps}"
         assert self._ours() == self._theirs(), when
         assert np.abs(self.trains["penalties"] - self.penalties).max() < 1e-9, when
-        assert self.railway.episode[0]["over"] == self.over, when
+        assert self.over == self.flatland.dones["__all__"], when
 
     def run(self, choose, steps=None):
-        """Play `choose(twin)` for so many steps, or to the end, where the scores must agree too."""
-        while not self.over and self.flatland._elapsed_steps != steps:
-            self.step(choose(self))
+        """At the end of the episode, the scores must agree too."""
+        super().run(choose, steps)
         if self.over:
             totals, limit = self.penalties.sum(axis=1), self.scenario.max_steps
             official = self.flatland.rewards.normalize(*totals, num_agents=len(totals), max_episode_steps=limit)
@@ -80,12 +71,3 @@ class Twin:
             )
             for agent in self.flatland.agents
         ]
-
-
-def random_actions(seed, chances=(0.1, 0.2, 0.4, 0.2, 0.1)):
-    rng = np.random.default_rng(seed)
-    return lambda twin: rng.choice(5, len(twin.trains), p=chances)
-
-
-def scripted(actions):
-    return lambda twin: actions[twin.flatland._elapsed_steps]

@@ -5,10 +5,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from wayside_envs.rail.dynamics import play
+from wayside_envs.rail.files.reading import read_scenarios
 from wayside_envs.rail.network import EAST, NORTH, SOUTH, WEST, Network, transition_bit
 from wayside_envs.rail.scenario import Stop, Train
 from wayside_envs.rail.simulator import Options, RailSimulator
+from wayside_envs.rail.state import Railway
 
+NO_FLATLAND = "needs flatland-rl, which .ci/flatland installs in an environment of its own"
 HEADINGS = {(-1, 0): NORTH, (0, 1): EAST, (1, 0): SOUTH, (0, -1): WEST}
 
 
@@ -41,8 +45,43 @@ def passing_loop():
 def train(network, origin, heading, target, stops=(), departure=0, arrival=1000, speed=1):
     """Each stop is (cells, heading, latest arrival, earliest departure)."""
     calls = [Stop(tuple(network.node(cell, way) for cell in cells), *times) for cells, way, *times in stops]
-    ends = Stop((network.node(origin, heading),), 0, departure), Stop(tuple(network.nodes_in(target)), arrival)
+    ends = Stop((network.origin(origin, heading),), 0, departure), Stop(tuple(network.nodes_in(target)), arrival)
     return Train((ends[0], *calls, ends[1]), Fraction(speed))
+
+
+class Engine:
+    """A file's episode under Flatland's own actions."""
+
+    def __init__(self, path, rewards="ecml2026"):
+        [self.scenario] = read_scenarios(path)
+        self.railway = Railway.start(self.scenario, rewards)
+        self.trains = self.railway.trains
+
+    @property
+    def over(self):
+        return self.railway.episode[0]["over"]
+
+    @property
+    def now(self):
+        return self.railway.episode[0]["step"]
+
+    def step(self, actions):
+        play(self.railway, np.asarray(actions, np.int8)[None])
+
+    def run(self, choose, steps=None):
+        """Play `choose(self)` for so many steps, or to the end."""
+        while not self.over and self.now != steps:
+            self.step(choose(self))
+        return self
+
+
+def random_actions(seed, chances=(0.1, 0.2, 0.4, 0.2, 0.1)):
+    rng = np.random.default_rng(seed)
+    return lambda engine: rng.choice(5, len(engine.trains), p=chances)
+
+
+def scripted(actions):
+    return lambda engine: actions[engine.now]
 
 
 def simulator_for(scenarios, scenes=1, record=False, **options):
@@ -57,3 +96,25 @@ def play_out(scenario, baseline, seed=0, **options):
     while not rows.episodes:
         rows = simulator.step(policy(rows))
     return rows.episodes[0].metrics, simulator.actions(0)
+
+
+def plain_state(state):
+    return None if state is None else (np.asarray(state[0]).tolist(), state[1])
+
+
+def as_data(scenario):
+    """All that a scenario holds, in a form to compare."""
+
+    def places(stop):
+        return {((row, column), heading) for row, column, heading in scenario.network.places[list(stop.platforms)]}
+
+    trains = [scenario.train(index) for index in range(scenario.agent_count)]
+    return {
+        "grid": scenario.network.grid.tolist(),
+        "level_free": set(scenario.network.level_free),
+        "steps": scenario.max_steps,
+        "speeds": [(t.top_speed, t.top_speed if t.first_speed is None else t.first_speed) for t in trains],
+        "stops": [[(places(s), s.latest_arrival, s.earliest_departure) for s in train.stops] for train in trains],
+        "malfunctions": [tuple(m._replace(block_state=plain_state(m.block_state))) for m in scenario.malfunctions],
+        "random": plain_state(scenario.random_state),
+    }

@@ -6,6 +6,7 @@ import os
 import pickle
 import random
 import zipfile
+from datetime import date
 from fractions import Fraction
 
 import numpy as np
@@ -23,7 +24,7 @@ DRAWING = {
     "grid": [LINE, LINE],
     "overpasses": [],
     "stations": [{"id": 5, "r": 0, "c": 1}, {"id": 5, "r": 1, "c": 1}, {"id": 2, "r": 0, "c": 6}],
-    "timetables": [{"scene": ["west"], "stops": [{"stationId": 5}]}],
+    "timetables": [{"name": "IC 1", "scene": ["west"], "stops": [{"stationId": 5}]}],
     "flatlandLine": {
         "agent_positions": [[[[0, 1]], [[0, 3], [1, 3], [0, 4]], [[0, 6]]]],
         "agent_directions": [[[EAST], [EAST, EAST, NORTH]]],
@@ -93,6 +94,77 @@ def test_a_drawing_need_not_repeat_the_target_but_may_not_contradict_it(drawing,
     content["flatlandLine"]["agent_positions"][0].pop()
     (scenario,) = read_scenarios(put(tmp_path / "other.json", json.dumps(content)))
     assert scenario.train(0) == read_scenarios(drawing)[0].train(0)
+
+
+MALFUNCTIONS = {
+    "breakdown": {"malfunction_interval": 500, "malfunction_duration_min": 20, "malfunction_duration_max": 50},
+    "departure": {"malfunction_interval": 5, "malfunction_duration_min": 2, "malfunction_duration_max": 4},
+    "scheduled": [{"train": "IC 1", "step": 8, "duration": 4}, {"handle": 0, "step": 20, "duration": 1}],
+}
+
+
+def test_a_drawings_malfunctions(tmp_path):
+    (scenario,) = read_scenarios(put(tmp_path / "a.json", json.dumps(DRAWING | {"malfunctions": MALFUNCTIONS})))
+    assert scenario.malfunctions == (
+        Malfunctions(0.2, 2, 4, at_stops=True),
+        Malfunctions.scheduled(0, step=8, duration=4),
+        Malfunctions.scheduled(0, step=20, duration=1),
+        Malfunctions(0.002, 20, 50),
+    )
+
+
+@pytest.mark.parametrize(
+    ("sections", "message"),
+    [
+        ({"malfunctions": {"weather": {}}}, "malfunctions: .* 'weather' is not modelled"),
+        ({"malfunctions": {"breakdown": {"malfunction_rate": 0.1}}}, "'malfunction_rate' is not modelled"),
+        ({"malfunctions": {"departure": {"malfunction_interval": 0}}}, "departure.malfunction_interval is 0"),
+        ({"malfunctions": {"scheduled": [{"train": "S 9", "step": 1, "duration": 1}]}}, "'S 9'.* one timetable"),
+        ({"malfunctions": {"scheduled": [{"handle": 1, "step": 1, "duration": 1}]}}, "scheduled breakdown is 1"),
+        ({"malfunctionSpecs": MALFUNCTIONS["breakdown"]}, "'malfunctionSpecs' is not modelled"),
+    ],
+)
+def test_other_malfunctions_in_a_drawing_are_refused_by_name(tmp_path, sections, message):
+    with pytest.raises(InputError, match=rf"a\.json: .*{message}"):
+        read_scenarios(put(tmp_path / "a.json", json.dumps(DRAWING | sections)))
+
+
+def test_a_drawings_unknown_sections_and_trains_across_the_track_are_named(tmp_path, caplog):
+    content = copy.deepcopy(DRAWING) | {"author": "me", "lines": []}
+    content["flatlandLine"]["agent_directions"][0][0] = [NORTH]
+    (scenario,) = read_scenarios(put(tmp_path / "a.json", json.dumps(content)))
+    assert scenario.network.places[scenario.train(0).stops[0].platforms[0]].tolist() == [0, 1, NORTH]
+    assert pickle.loads(pickle.dumps(scenario.network)).off_track == scenario.network.off_track
+    sections, trains = caplog.messages
+    assert "a.json: passed over 'author', which" in sections
+    assert trains.endswith("never enter, as in Flatland: [0]")
+
+
+@pytest.mark.parametrize("kind", ["folder", "zip"])
+def test_side_files_are_passed_over_and_named(tmp_path, pickled, kind, caplog):
+    side_files = {
+        "by_cell.pkl": pickle.dumps({(0, 0): (47.0, 7.0)}),
+        "config.json": '{"seed": 1}',
+        "foreign.pkl": pickle.dumps({"made": date(2020, 1, 1), "agents": 3}),
+        "list.json": "[1, 2]",
+        "map.json": json.dumps({"grid": [LINE]}),
+        "old.pkl": pickle.dumps([1, 2], 0),
+        "stations.pkl": pickle.dumps(STATIONS),
+        "table.pkl": pickle.dumps(np.eye(2)),
+    }
+    files = side_files | {"scenario.pkl": pickled.read_bytes()}
+    for name, data in files.items():
+        put(tmp_path / "set" / name, data)
+    path = put_zip(tmp_path / "set.zip", files) if kind == "zip" else tmp_path / "set"
+    assert [scenario.name for scenario in read_scenarios(path)] == ["scenario"]
+    assert caplog.messages == [f"{path / name}: passed over, since it is no scenario" for name in side_files]
+
+
+def test_a_scenario_that_cannot_be_read_is_no_side_file(tmp_path, pickled):
+    foreign = pickle.dumps({"grid": [LINE], "agents": [date(2020, 1, 1)]})
+    for data, message in [(pickled.read_bytes()[:30], "cut short"), (foreign, "refers to 'datetime.date'")]:
+        with pytest.raises(InputError, match=rf"b\.pkl: .*{message}"):
+            read_scenarios(put_zip(tmp_path / "set.zip", {"a.json": TEXT, "b.pkl": data}))
 
 
 def test_the_three_sources_of_stations(drawing, pickled, tmp_path):
@@ -313,7 +385,7 @@ def test_a_wrong_value_anywhere_gives_only_input_errors(tmp_path, drawing, pickl
     rng = random.Random(0)
     saved = pickles.decode(pickled.read_bytes())
     for name, content, dump, odd, readers in [
-        ("a.json", DRAWING, json.dumps, ODD, [read_scenarios, read_map]),
+        ("a.json", DRAWING | {"malfunctions": MALFUNCTIONS}, json.dumps, ODD, [read_scenarios, read_map]),
         ("a.pkl", saved | {"agents": saved["agents"][:1]}, pickles.encode, ODD_IN_PICKLES, [read_scenarios, read_map]),
         ("stations.pkl", STATIONS, pickles.encode, ODD_IN_PICKLES, [lambda path: read_map(drawing, path)]),
     ]:

@@ -3,22 +3,32 @@
 The ladder's longer episodes take Flatland minutes, so they are played to the end only with WAYSIDE_THOROUGH=1.
 """
 
+import json
+import pickle
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from tracks import NO_FLATLAND, play_out, random_actions, scripted
+
+pytest.importorskip("flatland", reason=NO_FLATLAND)
+
 from flatland.env_generation.env_generator import env_generator
 from flatland.envs.observations import GlobalObsForRailEnv
 from flatland.envs.persistence import RailEnvPersister
 
-from flatland_twin import Twin, random_actions, scripted
-from shared_data import CURRICULUM, LADDER, THOROUGH, needs_data
-from tracks import play_out
+from flatland_twin import Twin
+from shared_data import CURRICULUM, FLATLAND_3, LADDER, THOROUGH, needs_data, needs_flatland_3
+from wayside.cli.main import main
 from wayside_envs.contract import random_policy
 from wayside_envs.rail.baselines import shortest_path
 from wayside_envs.rail.domain import RAIL
 from wayside_envs.rail.files.writing import write_scenario
 from wayside_envs.rail.reward import metrics
+
+pytestmark = pytest.mark.flatland
 
 TRAIN_STEPS = 70_000
 """The length of a comparison on the ladder."""
@@ -77,3 +87,40 @@ def test_the_ladder(rung, actions):
     [path] = LADDER.glob(f"{rung}_*.pkl")
     twin = compare(path, actions, train_steps=None if THOROUGH else TRAIN_STEPS)
     assert twin.trains["entered"].any()
+
+
+def evaluate_and_replay(policy, scenarios, folder, *flags, rewards="ecml2026"):
+    """The scores of `wayside evaluate`, each checked by Flatland's replay of the actions on the file in `folder`."""
+    saved, results = scenarios.with_name("saved"), scenarios.with_name("results.json")
+    command = ["evaluate", policy, str(scenarios), "--option", f"rewards={rewards}", *flags]
+    assert main([*command, "--save-actions", str(saved), "--json", str(results)]) == 0
+    twins = [
+        Twin(folder / f"{actions.stem}.pkl", rewards).run(scripted(np.load(actions))) for actions in saved.glob("*.npy")
+    ]
+    scores = sorted(episode["score"] for episode in json.loads(results.read_text())["episodes"])
+    assert sorted(metrics(twin.railway)["score"] for twin in twins) == scores
+    return twins
+
+
+@needs_flatland_3
+def test_a_sample_of_flatland_3_scores_as_in_flatland(tmp_path):
+    sample = ["test-00_level-0", "test-01_level-3", "test-02_level-5", "test-06_level-8", "test-08_level-0"]
+    with zipfile.ZipFile(FLATLAND_3) as archive:
+        archive.extractall(folder := tmp_path / "sample", [f"{name}.pkl" for name in sample])
+    twins = evaluate_and_replay("rail/planner", folder, folder, "--episodes", "1", rewards="default")
+    never_entered = {twin.scenario.name: np.flatnonzero(twin.trains["entered"] == 0).tolist() for twin in twins}
+    assert never_entered == dict(zip(sample, [[], [], [], [30, 33, 41], [4, 5, 62, 63]], strict=True))
+
+
+def test_saved_actions_replay_on_the_saved_scenario_where_the_file_has_no_random_state(tmp_path):
+    settings = {"stations": 4, "trains": 8, "networks": 1, "malfunction_rate": 0.02, "departure_delay_rate": 0.2}
+    write_scenario(RAIL.sources(settings, None)[0].draw(0).redrawn(1), path := tmp_path / "unseeded.pkl")
+    path.write_bytes(pickle.dumps(pickle.loads(path.read_bytes()) | {"np_random_state": None}))
+    twins = evaluate_and_replay("rail/greedy", path, tmp_path / "saved", "--episodes", "3")
+    assert len({metrics(twin.railway)["score"] for twin in twins}) == 3
+
+
+def test_the_benchmark_times_flatland():
+    lines = RAIL.bench(RAIL.sources("small", None)[0], seconds=0.01)
+    assert [line.peer_name for line in lines] == ["flatland-rl, no observations"] * 2
+    assert all(line.ours > 0 and line.peer > 0 for line in lines)

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from flatland.envs.grid.rail_env_grid import RailEnvTransitionsEnum as Codes
-from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
 
 from wayside_envs.rail.generators.networks import REGIONS, generate_network, region_size
 from wayside_envs.rail.generators.platforms import scene_platforms
 from wayside_envs.rail.network import NOWHERE
 
+HORIZONTAL, VERTICAL, DIAMOND, DEAD_ENDS = 1025, 32800, 33825, [4, 128, 256, 8192]
+"""Flatland's codes for these cells."""
 CASES = [(stations, share) for stations in (2, 3, 4, 5, 7, 12, 25) for share in (0, 0.3, 0.6, 1)] + [(100, 0.3)]
 
 
@@ -32,12 +32,21 @@ def reached(exits, start):
     return seen
 
 
-def test_flatland_accepts_every_cell(network):
+@pytest.mark.flatland
+def test_flatland_accepts_every_cell_and_has_the_same_exits(network):
+    from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
+
     height, width = network.grid.shape
     rail = RailGridTransitionMap(width, height, grid=network.grid)
     for cell in np.argwhere(network.grid).tolist():
         assert rail.cell_neighbours_valid(tuple(cell), check_this_cell=True), cell
-    assert all(network.grid[cell] == Codes.diamond_crossing for cell in network.level_free)
+    for (row, column, heading), exits in zip(network.places.tolist(), network.nodes["exits"].tolist(), strict=True):
+        successors = rail.get_successor_configurations(((row, column), heading))
+        assert {network.node(*after) for after in successors} == set(exits) - {NOWHERE}
+
+
+def test_level_free_cells_are_crossings(network):
+    assert all(network.grid[cell] == DIAMOND for cell in network.level_free)
 
 
 def test_a_train_gets_from_anywhere_to_anywhere(network):
@@ -54,7 +63,7 @@ def test_platforms_are_on_plain_track(network):
         assert 2 <= len(station.platforms) <= 6
         for row, column in station.platforms:
             across, down = network.grid[row, column - 1 : column + 2], network.grid[row - 1 : row + 2, column]
-            assert (across == Codes.horizontal_straight).all() or (down == Codes.vertical_straight).all()
+            assert (across == HORIZONTAL).all() or (down == VERTICAL).all()
 
 
 def test_regions_have_their_stated_size(network):
@@ -67,7 +76,7 @@ def test_trains_reach_every_station_of_a_double_track_network_keeping_right(seed
     network = generate(12, 0, seed)
     wrong = network.nodes["wrong_side"]
     # A train that turns round at a dead end is on the left until the next crossover.
-    dead_ends = np.argwhere(np.isin(network.grid, [code for code in Codes if code.name.startswith("dead_end")]))
+    dead_ends = np.argwhere(np.isin(network.grid, DEAD_ENDS))
     for cell in dead_ends:
         wrong = wrong & (np.abs(network.places[:, :2] - cell).sum(axis=1) > 20)
     exits = np.where(wrong[network.nodes["exits"]], NOWHERE, network.nodes["exits"]).tolist()
@@ -98,7 +107,7 @@ def test_single_track_sets_the_share_of_lone_track():
     def lone_share(single_track):
         grid = generate(40, single_track, 0).grid
         lone = beside = 0
-        for cells, code in ((grid, Codes.horizontal_straight), (grid.T, Codes.vertical_straight)):
+        for cells, code in ((grid, HORIZONTAL), (grid.T, VERTICAL)):
             alone = (cells[:-2] == 0) & (cells[2:] == 0)
             lone += ((cells[1:-1] == code) & alone).sum()
             beside += ((cells[1:-1] == code) & ~alone).sum()
@@ -116,11 +125,18 @@ def test_neighbouring_stations_are_tens_of_cells_apart():
     assert 18 <= low < high <= 70
 
 
-def test_networks_have_every_feature_and_follow_their_seed():
+@pytest.mark.flatland
+def test_networks_have_every_kind_of_cell():
+    from flatland.envs.grid.rail_env_grid import RailEnvTransitionsEnum as Codes
+
     networks = [generate(15, 0.3, seed) for seed in range(6)]
     codes = {Codes(code).name for network in networks for code in np.unique(network.grid)}
     for feature in ("dead_end", "single_slip", "simple_switch", "diamond"):
         assert any(name.startswith(feature) for name in codes), feature
+
+
+def test_networks_follow_their_seed_and_some_have_bridges():
+    networks = [generate(15, 0.3, seed) for seed in range(6)]
     assert any(network.level_free for network in networks)
     assert len({network.grid.tobytes() for network in networks}) == len(networks)
     assert np.array_equal(generate(15, 0.3, 0).grid, networks[0].grid)

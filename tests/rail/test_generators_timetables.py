@@ -1,4 +1,4 @@
-"""Drawn scenarios, checked by a search over Flatland's own transitions."""
+"""Drawn scenarios, checked by a search over the grid's transitions."""
 
 import functools
 import math
@@ -9,7 +9,6 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
 from pydantic import ValidationError
 
 from shared_data import ECML, needs_data
@@ -55,15 +54,22 @@ def same(first, second):
 
 
 @functools.cache
-def flatland_exits(network):
-    rail = RailGridTransitionMap(*network.grid.shape[::-1], grid=network.grid)
-    places = [((row, column), heading) for row, column, heading in network.places.tolist()]
-    return [[network.node(*after) for after in rail.get_successor_configurations(place)] for place in places]
+def grid_exits(network):
+    """Read from the cells' codes: four bits for each heading, one for each way out."""
+    steps, grid = [(-1, 0), (0, 1), (1, 0), (0, -1)], network.grid.tolist()
+    return [
+        [
+            network.node((row + down, column + right), leaving)
+            for leaving, (down, right) in enumerate(steps)
+            if f"{grid[row][column]:016b}"[4 * heading + leaving] == "1"
+        ]
+        for row, column, heading in network.places.tolist()
+    ]
 
 
 def cells_to(network, start, goals, barred=()):
     """The cells from a node to each goal that it reaches without running through a barred node."""
-    exits, found, seen, frontier, cells = flatland_exits(network), {}, {start}, {start}, 0
+    exits, found, seen, frontier, cells = grid_exits(network), {}, {start}, {start}, 0
     while frontier and len(found) < len(goals):
         cells += 1
         frontier = {after for node in frontier if node not in barred for after in exits[node]} - seen

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from flatland_twin import Twin, random_actions
-from tracks import draw, passing_loop, train
+from tracks import Engine, draw, passing_loop, random_actions, train
 from wayside_envs.rail.dynamics import play
 from wayside_envs.rail.files.writing import write_scenario
 from wayside_envs.rail.network import EAST, NORTH, SOUTH, WEST
@@ -15,10 +14,14 @@ from wayside_envs.rail.state import DONE, MOVING, PENALTIES, READY, STOPPED, Rai
 LINE = passing_loop()
 
 
-@pytest.fixture
-def start(tmp_path):
+@pytest.fixture(params=["alone", pytest.param("beside Flatland", marks=pytest.mark.flatland)])
+def start(request, tmp_path):
     def start(*trains, network=LINE, steps=200, rewards="ecml2026", **chance):
         write_scenario(Scenario.build("case", network, trains, steps, **chance), tmp_path / "case.pkl")
+        if request.param == "alone":
+            return Engine(tmp_path / "case.pkl", rewards)
+        from flatland_twin import Twin
+
         return Twin(tmp_path / "case.pkl", rewards)
 
     return start
@@ -138,6 +141,17 @@ def test_a_cancelled_train_costs_five_times_its_running_time_up_to_the_cap(start
     twin = drive(start(train(LINE, (0, 1), EAST, (0, 4), speed="3/5"), steps=10), "N" * 10)
     assert penalties(twin) == {"cancelled": -5 * 7}
     assert metrics(twin.railway)["score"] == 0
+
+
+@pytest.mark.parametrize("heading", [NORTH, SOUTH])
+@pytest.mark.parametrize("origin", [(0, 3), (1, 3)])
+def test_a_train_that_starts_across_the_track_or_off_it_never_enters_and_blocks_nobody(start, origin, heading):
+    network = LINE.with_origins([(origin, heading)])
+    stuck = train(network, origin, heading, (0, 3), [([(0, 9)], EAST, 50, 0)])
+    script = "NFLRSFFF"
+    twin = drive(start(stuck, train(LINE, (0, 1), EAST, (0, 5)), network=network, steps=8), script, "NFFFFFFF")
+    assert twin.trains["state"].tolist() == [READY, DONE]
+    assert (penalties(twin, 0), penalties(twin, 1)) == ({"stop_missed": -50}, {})
 
 
 @pytest.mark.parametrize("seed", range(12))

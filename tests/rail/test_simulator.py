@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 from tracks import passing_loop, play_out, simulator_for, train
-from wayside_envs.contract import CHOOSING, ENDED, random_policy
+from wayside_envs.contract import CHOOSING, ENDED, Rows, random_policy
 from wayside_envs.rail.baselines import shortest_path
 from wayside_envs.rail.domain import RAIL
-from wayside_envs.rail.network import EAST, WEST
+from wayside_envs.rail.network import EAST, NORTH, WEST
 from wayside_envs.rail.observation import FEATURES
-from wayside_envs.rail.outlook import REWARD_UNIT, TIME_COST
+from wayside_envs.rail.render import RailViewer
 from wayside_envs.rail.scenario import Malfunctions, Scenario
 from wayside_envs.rail.scene import GO, PUSH
+from wayside_envs.rail.shaping import REWARD_PARTS, REWARD_UNIT, TIME_COST
 
 LINE = passing_loop()
 MIXED = {"stations": (3, 8), "trains": (1, 40), "speeds": (1, 0.6), "malfunction_rate": 0.005, "period": (30, 90)}
@@ -81,6 +82,46 @@ def test_a_train_pays_for_keeping_another_waiting():
     paid = (total(0) - total(1)) * REWARD_UNIT
     assert paid[0] == pytest.approx(25 * TIME_COST, rel=1e-3)  # the other stands behind it from step 6 to step 30
     assert paid[1] == 0
+    rows = Rows.concatenate(all_rows(simulator_for([scenario]), shortest_path))
+    assert rows.reward_parts[:, REWARD_PARTS.index("blame")].sum() * REWARD_UNIT == pytest.approx(-paid[0], rel=1e-3)
+
+
+def test_reward_parts_add_up_to_the_reward_and_scores_stay_in_their_range():
+    rows = Rows.concatenate(all_rows(simulator_for(scenarios(6), scenes=3), random_policy))
+    np.testing.assert_allclose(rows.reward_parts.sum(axis=1), rows.reward, atol=1e-5)
+    assert rows.reward_parts.any(axis=0).all()
+    assert all(RAIL.score_range[0] <= episode.metrics["score"] <= RAIL.score_range[1] for episode in rows.episodes)
+
+
+def test_a_breakdown_costs_lateness_and_time_and_is_excused():
+    """Due in step 19 and just in time, it stands from step 5 to step 10."""
+    trains, breakdown = [train(LINE, (0, 18), WEST, (0, 1), arrival=19)], Malfunctions.scheduled(0, 5, 6)
+    rows = Rows.concatenate(
+        all_rows(simulator_for([Scenario.build("", LINE, trains, 100, [breakdown])]), shortest_path)
+    )
+    parts = dict(zip(REWARD_PARTS, rows.reward_parts.sum(axis=0) * REWARD_UNIT, strict=True))
+    assert parts == pytest.approx({"penalty": -6, "time": -6 * TIME_COST, "blame": 0, "excused": 6 * (1 + TIME_COST)})
+    assert rows.episodes[0].metrics["score"] == pytest.approx(1 - 6 / 100)
+
+
+@pytest.mark.parametrize("rule", RAIL.baselines)
+def test_a_train_that_cannot_enter_only_gets_its_last_row(rule):
+    network = LINE.with_origins([((0, 3), NORTH)])
+    trains = [train(network, (0, 3), NORTH, (0, 18)), train(network, (0, 1), EAST, (0, 18))]
+    rows = Rows.concatenate(all_rows(simulator_for([Scenario.build("", network, trains, 200)]), RAIL.baselines[rule]))
+    assert rows.status[rows.agent == 0].tolist() == [ENDED]
+    assert rows.episodes[0].metrics["arrived"] == 0.5
+
+
+def test_the_viewer_shows_a_train_that_cannot_enter_and_no_track_for_it():
+    def drawn(network, heading):
+        viewer = RailViewer(simulator_for([Scenario.build("", network, [train(network, (0, 3), heading, (0, 18))], 9)]))
+        viewer.reset()
+        return viewer.chart(), viewer.frame()[0]
+
+    chart, frame = drawn(LINE.with_origins([((0, 3), NORTH)]), NORTH)
+    assert chart.strokes[1] == drawn(LINE, EAST)[0].strokes[1]
+    assert chart.ways[frame["way"][0]][1].tolist() == [3.5, 0.5]
 
 
 def test_a_train_sees_a_broken_one_ahead():

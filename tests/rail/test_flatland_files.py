@@ -1,7 +1,6 @@
 """Our reader and writer against flatland-rl's own loading and playing."""
 
 import copy
-import json
 import pickle
 import subprocess
 import sys
@@ -11,6 +10,11 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+
+from tracks import NO_FLATLAND, as_data, plain_state
+
+pytest.importorskip("flatland", reason=NO_FLATLAND)
+
 from flatland.core.effects_generator import EffectsGenerator, MultiEffectsGeneratorWrapped
 from flatland.envs.line_generators import sparse_line_generator
 from flatland.envs.malfunction_effects_generators import (
@@ -33,7 +37,8 @@ from wayside_envs.errors import InputError
 from wayside_envs.rail.files import values
 from wayside_envs.rail.files.reading import read_map, read_scenarios
 from wayside_envs.rail.files.writing import write_scenario
-from wayside_envs.rail.scenario import Malfunctions
+
+pytestmark = pytest.mark.flatland
 
 
 def generate(seed, **settings):
@@ -70,26 +75,6 @@ def save(tmp_path):
     return save
 
 
-def plain_state(state):
-    return None if state is None else (np.asarray(state[0]).tolist(), state[1])
-
-
-def ours(scenario):
-    def places(stop):
-        return {((row, column), heading) for row, column, heading in scenario.network.places[list(stop.platforms)]}
-
-    trains = [scenario.train(index) for index in range(scenario.agent_count)]
-    return {
-        "grid": scenario.network.grid.tolist(),
-        "level_free": set(scenario.network.level_free),
-        "steps": scenario.max_steps,
-        "speeds": [(t.top_speed, t.top_speed if t.first_speed is None else t.first_speed) for t in trains],
-        "stops": [[(places(s), s.latest_arrival, s.earliest_departure) for s in train.stops] for train in trains],
-        "malfunctions": [tuple(m._replace(block_state=plain_state(m.block_state))) for m in scenario.malfunctions],
-        "random": plain_state(scenario.random_state),
-    }
-
-
 def flatlands(env):
     def stops(agent):
         windows = zip(agent.waypoints, agent.waypoints_latest_arrival, agent.waypoints_earliest_departure, strict=False)
@@ -104,11 +89,11 @@ def flatlands(env):
             for part in effect.effects_generators:
                 yield from generators(part)
         elif isinstance(effect, IntermediateStopMalfunctionEffectsGenerator):
-            yield *effect._malfunction_generator.MFP, True, effect._earliest_condition or 0, None, 0
+            yield *effect._malfunction_generator.MFP, True, effect._earliest_condition or 0, None, 0, None
         elif isinstance(effect, MalfunctionEffectsGenerator):
             source = effect.malfunction_generator
             block = source._cached_random_state
-            yield *source.MFP, False, 0, plain_state(block and block[1:]), source._rand_idx
+            yield *source.MFP, False, 0, plain_state(block and block[1:]), source._rand_idx, None
 
     return {
         "grid": env.rail.grid.tolist(),
@@ -123,7 +108,7 @@ def flatlands(env):
 
 def read_like_flatland(path):
     (scenario,) = read_scenarios(path)
-    assert ours(scenario) == flatlands(RailEnvPersister.load_new(path)[0])
+    assert as_data(scenario) == flatlands(RailEnvPersister.load_new(path)[0])
     return scenario
 
 
@@ -174,15 +159,21 @@ def test_numpy_values_in_every_protocol(state, save, protocol):
     assert read_like_flatland(save(state, protocol=protocol)).max_steps == 77
 
 
+def test_random_states_as_objects_and_mappings(state, save):
+    state["random_seed"] = np.random.RandomState(4)
+    state["np_random_state"] = np.random.RandomState(3).get_state(legacy=False)
+    read_like_flatland(save(state))
+
+
 def test_both_of_numpys_module_names(state, save):
     state["grid"], state["max_episode_steps"] = np.array(state["grid"]), np.int64(77)
     path = save(state, protocol=3)
-    expected = ours(read_like_flatland(path))
+    expected = as_data(read_like_flatland(path))
     data = path.read_bytes()
     old, new = (b"numpy.core", b"numpy._core") if b"numpy.core" in data else (b"numpy._core", b"numpy.core")
     path.write_bytes(data.replace(old, new))
     assert path.read_bytes() != data
-    assert ours(read_scenarios(path)[0]) == expected
+    assert as_data(read_scenarios(path)[0]) == expected
 
 
 def test_waypoints_follow_flatlands_rules(state, save):
@@ -268,30 +259,13 @@ def test_flatland_plays_what_we_write(state, save, tmp_path):
     original = save(state)
     (scenario,) = read_scenarios(original)
     write_scenario(scenario, tmp_path / "ours.pkl")
-    assert ours(read_like_flatland(tmp_path / "ours.pkl")) == ours(scenario)
+    assert as_data(read_like_flatland(tmp_path / "ours.pkl")) == as_data(scenario)
     history = play(tmp_path / "ours.pkl", 1000)
     assert history == play(original, 1000)
     assert any(any(counters.values()) for *_, counters in history)
 
     write_scenario(replace(scenario, malfunctions=()), tmp_path / "ours.pkl")
     assert read_like_flatland(tmp_path / "ours.pkl").malfunctions == ()
-
-
-def test_a_failed_write_leaves_things_as_they_were(state, save, tmp_path):
-    path = save(state)
-    before = path.read_bytes()
-    (scenario,) = read_scenarios(path)
-    (tmp_path / "folder.pkl").mkdir()
-    for source, target, message in [
-        (Malfunctions(0.1, 1, 2, earliest=5), path, "no earliest step"),
-        (Malfunctions(0.1, 1, 2, at_stops=True, block_index=5), path, "draws have begun"),
-        (Malfunctions(0.1, 1, 2), tmp_path / "a.json", "must end in .pkl"),
-        (Malfunctions(0.1, 1, 2), tmp_path / "folder.pkl", "cannot be written"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            write_scenario(replace(scenario, malfunctions=(source,)), target)
-    assert path.read_bytes() == before
-    assert sorted(entry.name for entry in tmp_path.iterdir()) == ["folder.pkl", "saved.pkl"]
 
 
 def test_reading_and_writing_import_no_flatland(state, save):
@@ -334,41 +308,4 @@ def test_the_curriculum(tmp_path):
     for scenario in scenarios[2::12]:
         with zipfile.ZipFile(CURRICULUM) as archive:
             path = archive.extract(f"example_curriculum/{scenario.name}.pkl", tmp_path)
-        assert ours(scenario) == flatlands(RailEnvPersister.load_new(path)[0])
-
-
-@needs_data
-def test_the_ladder_survives_writing(tmp_path):
-    scenarios = read_scenarios(LADDER)
-    assert [scenario.agent_count for scenario in scenarios] == [28, 62, 210, 532, 50, 118, 90, 300, 150, 532]
-    for scenario in scenarios:
-        write_scenario(scenario, tmp_path / f"{scenario.name}.pkl")
-    assert list(map(ours, read_scenarios(tmp_path))) == list(map(ours, scenarios))
-
-
-@needs_data
-def test_the_drawing_agrees_with_its_pickle():
-    drawn, saved, sample = read_scenarios(ECML)
-    assert [drawn.name, saved.name, sample.name] == ["level_0_scenario_1"] * 2 + ["scene_sample_initial"]
-    assert drawn.network is saved.network
-    assert (drawn.agent_count, drawn.max_steps, drawn.malfunctions) == (2, 350, ())
-    assert [drawn.train(0), drawn.train(1)] == [saved.train(0), saved.train(1)]
-    assert [sample.train(index) for index in range(6)] == [saved.train(index) for index in range(6)]
-
-
-@needs_data
-def test_the_competitions_stations():
-    listed = read_map(ECML / "level_0_scenario_1.pkl", ECML / "stations.pkl")
-    assert (len(listed.stations), len(listed.level_free)) == (25, 35)
-    assert listed.stations[1] == (((35, 81), (35, 82)), {"scene_1", "scene_4", "scene_5"})
-
-    drawn = read_map(ECML / "level_0_scenario_1.json")
-    entries = json.loads((ECML / "level_0_scenario_1.json").read_text())["stations"]
-    assert len(drawn.stations) == len({entry["id"] for entry in entries})
-    assert drawn.stations[2] == listed.stations[2]
-
-    inferred = read_map(LADDER / "3_level-2_scene_5_a-532.pkl")
-    station_at = {cell: index for index, station in enumerate(listed.stations) for cell in station.platforms}
-    matches = [{station_at[cell] for cell in station.platforms} for station in inferred.stations]
-    assert all(len(match) == 1 for match in matches)
-    assert len(set().union(*matches)) > 20
+        assert as_data(scenario) == flatlands(RailEnvPersister.load_new(path)[0])

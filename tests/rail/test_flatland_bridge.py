@@ -8,44 +8,41 @@ import sys
 import sysconfig
 import zipfile
 from dataclasses import replace
+from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 
-import flatland
 import numpy as np
-import pandas as pd
 import pytest
+
+from tracks import NO_FLATLAND
+
+pytest.importorskip("flatland", reason=NO_FLATLAND)
+
+import flatland
+import pandas as pd
 from flatland.envs.persistence import RailEnvPersister
 from flatland.envs.rail_env_action import RailEnvActions
 from flatland.envs.rewards import ECML2026Rewards
+from packaging.requirements import Requirement
 
 from shared_data import CURRICULUM, needs_data
 from wayside.cli.main import main
 from wayside.evaluate import evaluate
 from wayside.player import load_player
-from wayside.policy import SHARED, NetworkPolicy
 from wayside_envs.errors import InputError
 from wayside_envs.rail.domain import RAIL
 from wayside_envs.rail.files.writing import write_scenario
 from wayside_envs.rail.lockstep import Lockstep
-from wayside_envs.rail.scene import GO
-from wayside_envs.rail.simulator import SPEC, Options
+from wayside_envs.rail.simulator import Options
 from wayside_flatland import submission
 from wayside_flatland.live import DivergenceError, read_scenario
 from wayside_flatland.policy import Observation, Policy, ShortestPath
 
+pytestmark = pytest.mark.flatland
+
 BUSY = {"stations": 4, "networks": 1, "trains": 14, "speeds": (1, 0.6, 0.5)}
 HEAVY = {"malfunction_rate": 0.03, "malfunction_duration": (0, 8), "departure_delay_rate": 0.2}
-
-
-@pytest.fixture(scope="module")
-def network(tmp_path_factory):
-    """An export with random weights, so that its choices hang on every feature of the observation."""
-    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("network")
-    hidden = rng.normal(size=(32, SPEC.observation_size)), np.zeros(32)
-    output = rng.normal(size=(len(SPEC.actions), 32)), 30 * np.eye(len(SPEC.actions))[GO]
-    NetworkPolicy(RAIL, Options(), {SHARED: [hidden, output]}).save(folder)
-    return folder
 
 
 def generated(seed=0, **settings):
@@ -75,9 +72,9 @@ def play(policy, env, until=lambda env: env.dones["__all__"]):
     return log, env.rewards.normalize(*totals, num_agents=len(totals), max_episode_steps=env._max_episode_steps)
 
 
-def evaluated(policy, path, folder):
+def evaluated(policy, path, folder, options=(), acting=None):
     """The same from `evaluate`."""
-    [row] = evaluate(*load_player(policy), RAIL.sources(path, None), [0], save_actions=folder)
+    [row] = evaluate(*load_player(policy, None, options, acting), RAIL.sources(path, None), [0], save_actions=folder)
     return np.load(folder / f"{path.stem}.npy").tolist(), pytest.approx(row["score"], abs=1e-9)
 
 
@@ -197,45 +194,44 @@ def test_the_variable_names_the_policy_of_the_plain_class_only(monkeypatch):
     assert ShortestPath()._player == Policy("rail/shortest-path")._player
 
 
-@pytest.mark.parametrize("name", ["network", "rail/shortest-path"])
-def test_a_submission_runs_in_flatlands_command_without_wayside_ray_or_torch(name, network, tmp_path):
+def link_only(requirements, folder):
+    """Fill a folder with the installed libraries that pip would install for these requirements."""
+    pending, linked = [Requirement(line) for line in requirements], set()
+    while pending:
+        requirement = pending.pop()
+        library = distribution(requirement.name)
+        assert library.version in requirement.specifier
+        if library.name not in linked:
+            linked.add(library.name)
+            for name in {file.parts[0] for file in library.files} - {"..", "__pycache__"}:
+                (folder / name).symlink_to(library.locate_file(name))
+            needs = map(Requirement, library.requires or ())
+            pending += [need for need in needs if need.marker is None or need.marker.evaluate({"extra": ""})]
+
+
+@pytest.mark.parametrize(
+    ("name", "acting", "rewards"),
+    [("network", None, "default"), ("network", "sampled", "ecml2026"), ("rail/planner", None, "default")],
+)
+def test_a_submission_plays_as_evaluated_with_only_its_requirements(name, acting, rewards, network, tmp_path):
     policy, folder = network if name == "network" else name, tmp_path / "out"
-    path = saved(generated(trains=8), tmp_path)
-    log, score = evaluated(policy, path, tmp_path)
-    assert main(["export", str(policy), str(folder)]) == 0
+    path = saved(generated(line_length=(3, 4), travel_factor=1), tmp_path)
+    log, score = evaluated(policy, path, tmp_path, [f"rewards={rewards}"], acting)
+    assert log != evaluated(policy, path, tmp_path)[0]
+    flags = ["--option", f"rewards={rewards}", *(["--acting", acting] if acting else [])]
+    assert main(["export", str(policy), str(folder), *flags]) == 0
     for package in submission.PACKAGES:  # spares the test the compilation
         for cache in Path(files(package)).rglob("__pycache__"):
             shutil.copytree(cache, folder / "submission/vendor" / cache.relative_to(Path(files(package)).parent))
 
-    libraries = tmp_path / "libraries"
-    libraries.mkdir()
-    for entry in Path(sysconfig.get_path("purelib")).iterdir():
-        if not re.match("wayside|ray|torch|gymnasium|pettingzoo|tensorboard|rich", entry.name):
-            (libraries / entry.name).symlink_to(entry)
+    (libraries := tmp_path / "libraries").mkdir()
+    link_only((folder / "submission/requirements.txt").read_text().split(), libraries)
     variables = dict(re.findall(r"^ENV (POLICY|OBS_BUILDER)=(.+)", (folder / "Dockerfile").read_text(), re.MULTILINE))
     command = [Path(sysconfig.get_path("scripts")) / "flatland-trajectory-generate-from-policy", "--env-path", path]
-    command += ["--data-dir", tmp_path, "--snapshot-interval=0", "--rewards=flatland.envs.rewards.ECML2026Rewards"]
+    judge = {"ecml2026": "ECML2026Rewards", "default": "DefaultRewards"}[rewards]
+    command += ["--data-dir", tmp_path, "--snapshot-interval=0", f"--rewards=flatland.envs.rewards.{judge}"]
     environment = os.environ | variables | {"PYTHONPATH": f"{folder}{os.pathsep}{libraries}"}
     subprocess.run([sys.executable, "-S", *command], cwd=folder, env=environment, check=True, timeout=300)
 
     [result] = pd.read_csv(tmp_path / "event_logs/TrainMovementEvents.trains_arrived.tsv", sep="\t").itertuples()
     assert (result.env_time + 1, result.normalized_reward) == (len(log), score)
-
-
-def test_export_overwrites_nothing_and_leaves_nothing_half_done(tmp_path, monkeypatch, capsys):
-    (tmp_path / "Dockerfile").write_text("mine")
-    assert main(["export", "rail/random", str(tmp_path)]) == 2
-    assert "already exists" in capsys.readouterr().err
-    assert main(["export", "rail/nonesuch", str(tmp_path / "new")]) == 2
-
-    def disk_full(*_, **__):
-        raise OSError(28, "No space left on device")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_text", disk_full)
-        assert main(["export", "rail/random", str(tmp_path / "new")]) == 2
-    assert "No space left" in capsys.readouterr().err
-    monkeypatch.setattr(RAIL, "exporter", None)
-    assert main(["export", "rail/random", str(tmp_path / "new")]) == 2
-    assert "no format to export to" in capsys.readouterr().err
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("Dockerfile", "mine")]
