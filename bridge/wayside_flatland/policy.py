@@ -1,7 +1,7 @@
 """The classes to name in Flatland's `--policy` and `--obs-builder`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -33,7 +33,10 @@ class Policy(RailEnvPolicy):
     name: str | None = None
     """What a subclass plays when it is given no argument."""
 
-    def __init__(self, policy: str | Path | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, policy: str | Path | None = None, seed: int = 0, options: Mapping[str, Any] | None = None
+    ) -> None:
+        """`options` are changes to those that the policy has stored, as `--option` makes them."""
         super().__init__()
         if flatland.__version__ != FLATLAND_VERSION:
             raise InputError(
@@ -41,6 +44,8 @@ class Policy(RailEnvPolicy):
                 f"install flatland-rl=={FLATLAND_VERSION}"
             )
         self._player = load_player(policy or self.name or os.environ.get("WAYSIDE_POLICY") or "rail/pretrained", RAIL)
+        if options:
+            self._player = self._player.under(Options.model_validate({**dict(self._player.options), **options}))
         self._seed = seed
         self._episode: tuple[RailEnv, Lockstep] | None = None
 

@@ -1,11 +1,13 @@
 """A folder in the layout of the ECML 2026 starter kit, with a policy and a copy of the code that plays it."""
 
+import re
 import shutil
-from importlib.metadata import distribution, version
+from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 
 from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE
+from wayside_envs.contract import Settings
 from wayside_flatland import FLATLAND_VERSION
 
 PACKAGES = ("wayside", "wayside_envs", "wayside_flatland")
@@ -13,23 +15,27 @@ LIBRARIES = ("cachetools", "numba", "pydantic", "pyyaml", "safetensors")
 """Those that playing a rail policy imports. Flatland decides the version of NumPy."""
 
 DOCKERFILE = """\
-FROM python:3.11-slim
-WORKDIR /app
+{base}
 
 COPY submission/requirements.txt submission/
-RUN python -m pip install --no-cache-dir -r submission/requirements.txt
+RUN {launcher}python -m pip install --no-cache-dir -r submission/requirements.txt
 COPY submission/ submission/
 
-ENV PYTHONPATH=/app
 ENV POLICY=submission.my_policy.MyPolicy
 ENV OBS_BUILDER=submission.my_observation_builder.MyObservationBuilder
 
 # One short episode compiles the simulator into the image, in a form that any processor of this kind can load.
 ENV NUMBA_CPU_NAME=generic
 RUN mkdir trial \\
-    && flatland-trajectory-generate-from-policy --data-dir trial --seed 1 --malfunction-interval 50 \\
+    && {launcher}flatland-trajectory-generate-from-policy --data-dir trial --seed 1 --malfunction-interval 50 \\
     && rm -r trial
 """
+PLAIN_BASE = "FROM python:3.11-slim\nWORKDIR /app\nENV PYTHONPATH=/app"
+KIT_BASE = """\
+# Takes the place of the starter kit's Dockerfile, which also installs the kit's own pin of flatland-rl.
+FROM ghcr.io/flatland-association/flatland-baselines:v4.2.6"""
+KIT_LAUNCHER = "bash entrypoint_generic.sh "
+"""Enters that image's conda environment, and puts the working folder on Python's path."""
 
 PACKAGE = '''\
 """A Wayside policy. The copy of Wayside in vendor/ goes before any that is installed."""
@@ -46,7 +52,7 @@ POLICY = """\
 
 class MyPolicy(Policy):
     def __init__(self):
-        super().__init__({argument})
+        super().__init__({argument}, options={options!r})
 """
 
 OBSERVATION_BUILDER = """\
@@ -58,7 +64,7 @@ class MyObservationBuilder(Observation):
 """
 
 
-def write_submission(policy: str | Path, folder: Path) -> None:
+def write_submission(policy: str | Path, folder: Path, options: Settings) -> None:
     """Fill an empty folder. The policy is a baseline's name, or the Path of a policy's files."""
     submission = folder / "submission"
     for package in PACKAGES:
@@ -68,17 +74,24 @@ def write_submission(policy: str | Path, folder: Path) -> None:
         (submission / "policy").mkdir()
         for name in (DESCRIPTION_FILE, WEIGHTS_FILE):
             shutil.copyfile(policy / name, submission / "policy" / name)
-        module = POLICY.format(imports="from pathlib import Path\n\n", argument='Path(__file__).parent / "policy"')
+        imports, argument = "from pathlib import Path\n\n", 'Path(__file__).parent / "policy"'
     else:
-        module = POLICY.format(imports="", argument=repr(policy))
-    requirements = [f"flatland-rl=={FLATLAND_VERSION}", *(f"{name}>={version(name)}" for name in LIBRARIES)]
+        imports, argument = "", repr(policy)
+    module = POLICY.format(imports=imports, argument=argument, options=options.model_dump(mode="json"))
     texts = {
-        "Dockerfile": DOCKERFILE,
+        "Dockerfile": DOCKERFILE.format(base=PLAIN_BASE, launcher=""),
+        "starterkit.Dockerfile": DOCKERFILE.format(base=KIT_BASE, launcher=KIT_LAUNCHER),
         "submission/__init__.py": PACKAGE,
         "submission/my_policy.py": module,
         "submission/my_observation_builder.py": OBSERVATION_BUILDER,
-        "submission/requirements.txt": "\n".join(requirements) + "\n",
+        "submission/requirements.txt": "\n".join(_requirements(LIBRARIES)) + "\n",
         "submission/vendor/LICENSE": distribution("wayside").read_text("licenses/LICENSE") or "",
     }
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8", newline="\n")
+
+
+def _requirements(libraries: tuple[str, ...]) -> list[str]:
+    """Wayside's own lower bounds. The releases that are installed here may need a newer NumPy than Flatland allows."""
+    declared = {re.split(r"[^\w.-]", line)[0]: line for line in distribution("wayside").requires or ()}
+    return [f"flatland-rl=={FLATLAND_VERSION}", *(declared[name] for name in libraries)]
