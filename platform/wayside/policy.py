@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from wayside.config.document import Document
+from wayside.document import Document
 from wayside_envs.contract import Domain, Policy, Rows, Settings, Simulator, Spec
 from wayside_envs.errors import InputError
 

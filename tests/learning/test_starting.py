@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from wayside.config import load_experiment
-from wayside.config.document import to_yaml
+from wayside.document import to_yaml
 from wayside.policy import NetworkPolicy
 from wayside_envs.errors import InputError
 

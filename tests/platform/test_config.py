@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from wayside.config import load_experiment
-from wayside.config.document import Document
+from wayside.document import Document
 from wayside_envs.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("folder")

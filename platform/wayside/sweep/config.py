@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from wayside.config import Config, Experiment, build_experiment, find_config, is_sweep
-from wayside.config.document import Document, Key
+from wayside.document import Document, Key
 from wayside.sweep.space import Axis, Point, drawn_grids
 from wayside_envs.contract import Domain, Settings, Source
 from wayside_envs.errors import InputError

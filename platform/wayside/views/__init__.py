@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wayside.config.document import Document
+from wayside.document import Document
 from wayside_envs.contract import Domain, Settings, Source
 from wayside_envs.errors import InputError
 from wayside_envs.registry import domain_of, load_domain, open_sources
