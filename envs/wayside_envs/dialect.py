@@ -2,20 +2,23 @@
 
 import contextlib
 import json
+import math
 import pkgutil
 import re
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, NotRequired, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Discriminator, Tag, ValidationError
 from typing_extensions import TypedDict
 
-from wayside_envs.contract import CHOOSING, Domain, PolicyFactory, Rows, Settings, Simulator
+from wayside_envs.contract import CHOOSING, Domain, PolicyFactory, Rows, Settings, Simulator, Spec
 from wayside_envs.errors import InputError, RunError
 
 PASS = {"pass": True}
 """The action, in every dialect, that lets a turn go by. In Python it is None."""
 MAX_REPLY = 100_000
+PIXELS_IN_TEXT = 16
+"""The most rows and columns of an image that a prompt spells out."""
 
 Kind = TypeVar("Kind", bound="Message")
 
@@ -51,8 +54,11 @@ def explain(problem: Any) -> str:
 
 class Choice(Message):
     agent: int
-    action: str
-    """One of the agent's `allowed`."""
+    action: Annotated[
+        Annotated[str, Tag("name")] | Annotated[dict[str, float], Tag("numbers")],
+        Discriminator(lambda value: "numbers" if isinstance(value, dict) else "name"),
+    ]
+    """One of the agent's `allowed`. Where actions are `continuous`, a number from -1 to 1 for each of them."""
 
 
 class Choices(Message):
@@ -65,12 +71,19 @@ class Agent(TypedDict):
     group: str
     features: list[float]
     allowed: list[str]
+    entities: NotRequired[list[list[float]]]
+    """The features of each entity that is there."""
+    image: NotRequired[list[list[list[int]]]]
+    """By height, width and channel."""
 
 
 class Agents(TypedDict):
     """The agents that have a choice to make now."""
 
     agents: list[Agent]
+    feature_names: NotRequired[list[str]]
+    entity_feature_names: NotRequired[list[str]]
+    continuous: NotRequired[bool]
 
 
 class Dialect:
@@ -94,28 +107,27 @@ class Dialect:
         self.spec, self.simulator = domain.spec(options), simulator
         self.asks = False
         """Whether the simulator has to wait for the client."""
-        self._earned = 0.0
+        self._earned, self._feature_names = 0.0, _feature_names(self.spec)
 
     def see(self, rows: Rows) -> None:
         self.rows, self.choosing = rows, (rows.status == CHOOSING).nonzero()[0].tolist()
-        self.chosen = rows.mask.argmax(axis=1)
-        """An action for each row: the first allowed one, until `hear` knows better."""
+        self.chosen: np.ndarray = (
+            np.zeros(rows.mask.shape, np.float32) if self.spec.continuous else rows.mask.argmax(axis=1)
+        )
+        """An action for each row: the first allowed one, or zeros, until `hear` knows better."""
         self.asks = bool(self.choosing)
         self._earned += sum(rows.reward.tolist())
 
     def observe(self) -> Any:
         """Plain data, fit for JSON. It changes nothing."""
-        rows, spec = self.rows, self.spec
-        agents = [
-            Agent(
-                agent=int(rows.agent[row]),
-                group=spec.groups[rows.group[row]],
-                features=rows.observation[row].astype(float).round(4).tolist(),
-                allowed=[spec.actions[index] for index in rows.mask[row].nonzero()[0]],
-            )
-            for row in self.choosing
-        ]
-        return Agents(agents=agents)
+        observation = Agents(agents=[*map(self._observe_agent, self.choosing)])
+        if self._feature_names:
+            observation["feature_names"] = [*self._feature_names]
+        if self.spec.entities:
+            observation["entity_feature_names"] = [*self.spec.entity_features]
+        if self.spec.continuous:
+            observation["continuous"] = True
+        return observation
 
     def hear(self, action: Any) -> None:
         """Take an action, or None for a pass. Raises InputError, and changes nothing, if it cannot be taken."""
@@ -124,11 +136,7 @@ class Dialect:
             for choice in action.actions:
                 if (row := waiting.pop(choice.agent, None)) is None:
                     raise InputError(f"actions: agent {choice.agent!s:.20} has no choice to make, or is named twice")
-                allowed = {self.spec.actions[index]: index for index in self.rows.mask[row].nonzero()[0]}
-                if choice.action not in allowed:
-                    cause = f"may not {choice.action!r:.40}; allowed: {', '.join(allowed)}"
-                    raise InputError(f"actions: agent {choice.agent} {cause}")
-                chosen[row] = allowed[choice.action]
+                chosen[row] = self._hear_action(row, choice)
             if waiting:
                 raise InputError(f"actions: agent {min(waiting)} has a choice to make, but was given no action")
             self.chosen = chosen
@@ -136,8 +144,9 @@ class Dialect:
 
     def word(self, actions: np.ndarray) -> Message | None:
         """What a client would say now to do as a policy does, given the policy's actions for the rows."""
-        agents, names = self.rows.agent.tolist(), self.spec.actions
-        return Choices(actions=[Choice(agent=agents[row], action=names[actions[row]]) for row in self.choosing])
+        agents = self.rows.agent.tolist()
+        choices = [Choice(agent=agents[row], action=self._word_action(row, actions[row])) for row in self.choosing]
+        return Choices(actions=choices)
 
     def reward(self) -> float:
         """Earned since the last call."""
@@ -159,11 +168,13 @@ class Dialect:
     @classmethod
     def describe(cls, observation: Any) -> str:
         """The observation as text."""
-        return "\n".join(
-            f"{each['group']} {each['agent']}: allowed {', '.join(each['allowed'])}; "
-            f"sees {' '.join(f'{value:.2g}' for value in each['features'])}"
-            for each in observation["agents"]
-        )
+        lines = [_describe_agent(agent, observation) for agent in observation["agents"]]
+        if observation.get("continuous"):
+            lines.append(
+                "In place of one name, give each agent a number from -1 to 1 for each of its allowed names: "
+                '"action": {"NAME": NUMBER, ...}'
+            )
+        return "\n".join(lines)
 
     @classmethod
     def messages(cls, observation: Any) -> list[dict[str, str]]:
@@ -181,6 +192,63 @@ class Dialect:
     def parse(cls, reply: str) -> Any:
         """An action from a language model's reply."""
         return cls.read(find_object(reply))
+
+    def _allowed(self, row: int) -> dict[str, int]:
+        return {self.spec.actions[index]: index for index in self.rows.mask[row].nonzero()[0].tolist()}
+
+    def _observe_agent(self, row: int) -> Agent:
+        rows, group = self.rows, self.spec.groups[self.rows.group[row]]
+        features = _rounded(rows.observation[row])
+        agent = Agent(agent=int(rows.agent[row]), group=group, features=features, allowed=[*self._allowed(row)])
+        if self.spec.entities:
+            agent["entities"] = _rounded(rows.entities[row][rows.entity_mask[row]])
+        if self.spec.image:
+            agent["image"] = rows.image[row].tolist()
+        return agent
+
+    def _hear_action(self, row: int, choice: Choice) -> Any:
+        allowed, action, place = self._allowed(row), choice.action, f"actions: agent {choice.agent}"
+        if not self.spec.continuous:
+            if isinstance(action, dict) or action not in allowed:
+                raise InputError(f"{place} may not {action!r:.40}; allowed: {', '.join(allowed)}")
+            return allowed[action]
+        if isinstance(action, str) or action.keys() != allowed.keys() or max(map(abs, action.values())) > 1:
+            raise InputError(f"{place} needs an object with a number from -1 to 1 for each of: {', '.join(allowed)}")
+        return [action.get(name, 0.0) for name in self.spec.actions]
+
+    def _word_action(self, row: int, action: Any) -> str | dict[str, float]:
+        if self.spec.continuous:
+            return {name: float(action[index].clip(-1, 1)) for name, index in self._allowed(row).items()}
+        return self.spec.actions[action]
+
+
+def _rounded(values: np.ndarray) -> list[Any]:
+    return values.astype(float).round(4).tolist()
+
+
+def _feature_names(spec: Spec) -> list[str]:
+    """Of a whole observation, or none if the `Spec` has none. A value without a name goes by its index."""
+    if not (spec.features or spec.action_feature_names):
+        return []
+    own = spec.action_feature_names or range(spec.action_features)
+    common = spec.features or map(str, range(spec.common_size))
+    return [*common, *(f"{action}.{name}" for action in spec.actions for name in own)]
+
+
+def _describe_agent(agent: Agent, observation: Agents) -> str:
+    def values(numbers: list[float], names: list[str] | None) -> str:
+        labels = [f"{name}=" for name in names] if names else [""] * len(numbers)
+        return " ".join(f"{label}{number:.2g}" for label, number in zip(labels, numbers, strict=True))
+
+    parts = [f"{agent['group']} {agent['agent']}: allowed {', '.join(agent['allowed'])}"]
+    if agent["features"]:
+        parts.append(f"sees {values(agent['features'], observation.get('feature_names'))}")
+    parts += [f"entity {values(each, observation.get('entity_feature_names'))}" for each in agent.get("entities", ())]
+    if image := agent.get("image"):
+        stride = math.ceil(max(len(image), len(image[0])) / PIXELS_IN_TEXT)
+        pixels = json.dumps([line[::stride] for line in image[::stride]], separators=(",", ":"))
+        parts.append(f"image{f', one pixel in {stride} each way' if stride > 1 else ''}: {pixels}")
+    return "; ".join(parts)
 
 
 def find_object(reply: str) -> dict[str, Any]:
@@ -207,7 +275,10 @@ def dialect_of(domain: Domain) -> type[Dialect]:
 
 
 class Game:
-    """One episode on the domain's referee. An `advisor` is a policy that follows along, and can be asked what to do."""
+    """One episode on the domain's referee. An `advisor` is a policy that follows along, and can be asked what to do.
+
+    The advisor may have a memory, so it is shown each row once and in order, whoever chose the actions.
+    """
 
     def __init__(
         self, domain: Domain, options: Settings, scenario: Any, advisor: PolicyFactory | None = None, seed: int = 0
@@ -244,10 +315,12 @@ class Game:
         return reward
 
     def advice(self) -> Message | None:
+        if self.done or self._advisor is None:
+            raise InputError("no advice: the episode is over" if self.done else "no advice: the game has no advisor")
         return self.dialect.word(self._advised)
 
     def grade(self) -> dict[str, Any]:
-        """Passes any turns that are left."""
+        """Passes any turns that are left. The advisor leaves first, since some steer the simulator by themselves."""
         self._advisor = None
         while not self.done:
             self.step(None)
@@ -256,11 +329,11 @@ class Game:
     def _run(self, rows: Rows) -> None:
         while True:
             self.dialect.see(rows)
+            if self._advisor:
+                self._advised = self._advisor(rows)
             if rows.episodes:
                 self.metrics = {name: float(value) for name, value in rows.episodes[0].metrics.items()}
                 return
-            if self._advisor:
-                self._advised = self._advisor(rows)
             if self.dialect.asks:
                 return
             rows = self.simulator.step(self.dialect.chosen)
