@@ -68,7 +68,7 @@ class S3:
     def __init__(self, client):
         self._client, self.fault, self.port = client, None, None
         self.requests = []
-        """The method, path and query of each request that reached the server."""
+        """The method, path and query of each of Wayside's requests that reached the server."""
 
     def uri(self, key):
         return f"s3://{BUCKET}/{key}?endpoint_override=127.0.0.1:{self.port}&scheme=http&region=us-east-1"
@@ -91,7 +91,8 @@ def s3_server():
     from werkzeug.serving import make_server
 
     def recording(environ, start):
-        s3.requests.append((environ["REQUEST_METHOD"], environ["PATH_INFO"], environ["QUERY_STRING"]))
+        if "Boto3" not in environ.get("HTTP_USER_AGENT", ""):
+            s3.requests.append((environ["REQUEST_METHOD"], environ["PATH_INFO"], environ["QUERY_STRING"]))
         return app(environ, start)
 
     class Relay(socketserver.BaseRequestHandler):
@@ -117,7 +118,6 @@ def s3_server():
             threading.Thread(target=listener.serve_forever, args=(0.05,), daemon=True).start()
         try:
             client.create_bucket(Bucket=BUCKET)
-            s3.requests.clear()
             yield s3
         finally:
             for key in s3.objects():

@@ -4,18 +4,22 @@ import logging
 import os
 import secrets
 import shutil
-import socket
 import sys
 import tempfile
-import time
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from wayside_envs.errors import InputError
 
-ROOM_SECONDS = 60
-"""How long a run waits for other work on a cluster to make room."""
+LOOPBACK_ADDRESSES = ("127.0.0.1", "::1")
+HOME_VARIABLES = ("HOME", "USERPROFILE")
+"""Where Python finds `~`: the second is for Windows."""
+
+_guests: list[int] = []
+"""The threads that use a Ray which another session started."""
+_sessions = threading.Condition()
 
 
 def on_cluster() -> bool:
@@ -36,55 +40,46 @@ def prepare_ray() -> None:
 
 @contextmanager
 def ray_session(runners: int) -> Iterator[None]:
-    """Ray with room for this many runners. If this process is already connected, that is used and left running."""
+    """Ray with a CPU for each runner. If this process is already connected, that is used and left running."""
     prepare_ray()
     import ray
 
     logging.getLogger("ray.rllib").setLevel(logging.ERROR)
-    if ray.is_initialized():
-        check_size(runners)
+    with ExitStack() as stack:
+        with _sessions:
+            if ray.is_initialized():
+                stack.enter_context(_as_guest())
+            else:
+                connection = stack.enter_context(ExitStack())
+                connection.enter_context(_join_cluster() if on_cluster() else _local_ray(runners))
+                stack.callback(_close_after_guests, connection)
         yield
-    elif on_cluster():
-        with _join_cluster():
-            check_size(runners)
-            yield
-    else:
-        home = _start_locally(runners)
-        try:
-            yield
-        finally:
-            ray.shutdown(wait_for_processes=True)
-            # Only now: a head that outlived its home would look for its cloud after all.
-            shutil.rmtree(home)
 
 
-def check_size(runners: int, learners: int = 0, gpus: int = 0) -> None:
-    """Ray would wait for ever for what its cluster does not have."""
-    import ray
+def loopback_interface() -> str:
+    """Its name: `lo` on Linux, `lo0` on macOS, and a phrase in the user's language on Windows."""
+    import psutil
 
-    total = ray.cluster_resources()
-    if runners + learners > (cpus := total.get("CPU", 0)):
-        asking = f"{runners} runners and {learners} learners" if learners else f"{runners} runners"
-        raise InputError(f"resources: {asking} need a CPU each, and the Ray cluster has {cpus:g}")
-    if gpus > (present := total.get("GPU", 0)):
-        raise InputError(f"resources.gpu: {gpus} learners need a GPU each, and the Ray cluster has {present:g}")
+    interfaces = psutil.net_if_addrs().items()
+    return next(name for name, own in interfaces if any(entry.address in LOOPBACK_ADDRESSES for entry in own))
 
 
-def wait_for_room(cpus: int, gpus: int) -> None:
-    """Two runs that each got half of their processes would wait for each other."""
-    import ray
+@contextmanager
+def _as_guest() -> Iterator[None]:
+    _guests.append(thread := threading.get_ident())
+    try:
+        yield
+    finally:
+        with _sessions:
+            _guests.remove(thread)
+            _sessions.notify_all()
 
-    deadline, wanted = time.monotonic() + ROOM_SECONDS, {"CPU": cpus, "GPU": gpus}
-    while True:
-        free = ray.available_resources()
-        short = [
-            f"{n} {kind}s and {free.get(kind, 0):g} are free" for kind, n in wanted.items() if n > free.get(kind, 0)
-        ]
-        if not short:
-            return
-        if time.monotonic() > deadline:
-            raise InputError(f"resources: other work holds the Ray cluster; this run needs {short[0]}")
-        time.sleep(0.5)
+
+def _close_after_guests(connection: ExitStack) -> None:
+    """A process has one connection to Ray, which runs in other threads may still need."""
+    with _sessions:
+        _sessions.wait_for(lambda: {*_guests} <= {threading.get_ident()})
+        connection.close()
 
 
 def _join_cluster() -> AbstractContextManager[object]:
@@ -103,24 +98,21 @@ def _join_cluster() -> AbstractContextManager[object]:
         raise InputError(f"RAY_ADDRESS: cannot join {address}; unset it to work on this machine: {cause}") from error
 
 
-def _start_locally(runners: int) -> Path:
-    """Returns the folder that Ray's own processes take for their home."""
+@contextmanager
+def _local_ray(runners: int) -> Iterator[None]:
     import ray
 
-    if ray.util.get_node_ip_address() not in ("127.0.0.1", "::1"):
+    if ray.util.get_node_ip_address() not in LOOPBACK_ADDRESSES:
         raise RuntimeError(
             "Ray was imported too early to keep it off the network; call wayside.launcher.prepare_ray() before that"
         )
-    # Unless it finds this file, the head asks the cloud metadata addresses who hosts it.
+    # Unless it finds this file in its home, the head asks the cloud metadata addresses who hosts it.
     home = Path(tempfile.mkdtemp(prefix="wayside-ray-"))
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    real_home = str(Path.home())
     # Runners run the user's code, so they get the real home and find the modules that this process finds.
-    runner_variables = {"HOME": real_home, "PYTHONPATH": os.pathsep.join(sys.path)}
-    # Learners exchange gradients on the first interface, which is loopback.
-    runner_variables |= dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], socket.if_indextoname(1))
-    os.environ["HOME"] = str(home)
-    try:
+    runner_variables = {name: os.environ.get(name, str(Path.home())) for name in HOME_VARIABLES}
+    runner_variables["PYTHONPATH"] = os.pathsep.join(sys.path)
+    with _as_home(home):
         ray.init(
             address="local",
             num_cpus=runners,  # Ray only counts these, so more runners than cores take turns and do not wait for ever.
@@ -130,6 +122,21 @@ def _start_locally(runners: int) -> Path:
             runtime_env={"env_vars": runner_variables},
             _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
         )
+    try:
+        yield
     finally:
-        os.environ["HOME"] = real_home
-    return home
+        ray.shutdown(wait_for_processes=True)
+        # Only now: a head that outlived its home would look for its cloud after all.
+        shutil.rmtree(home)
+
+
+@contextmanager
+def _as_home(folder: Path) -> Iterator[None]:
+    before = {name: os.environ[name] for name in HOME_VARIABLES if name in os.environ}
+    os.environ.update(dict.fromkeys(HOME_VARIABLES, str(folder)))
+    try:
+        yield
+    finally:
+        for name in HOME_VARIABLES:
+            del os.environ[name]
+        os.environ.update(before)

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from wayside import launcher
+from wayside.cluster import resources
 from wayside.config import load_experiment
 from wayside.evaluate import evaluate, summarize
-from wayside_envs.errors import InputError
+from wayside_envs.errors import InputError, RunError
 
 
 def flat(modules):
@@ -53,8 +54,8 @@ def main(config):
     toy = pair.experiment
     assert summarize(evaluate(toy.domain, toy.options, pair.export().factory, toy.validation, range(20)))["score"] == 1
 
-    launcher.ROOM_SECONDS = 1
-    with pytest.raises(InputError, match="other work holds the Ray cluster; this run needs 1 CPUs and 0 are free"):
+    resources.WAIT_SECONDS = 1
+    with pytest.raises(RunError, match="other work holds the Ray cluster; this run needs 1 CPUs and 0 are free"):
         build("resources.runners=1")
 
     os.kill(of_each_learner(pair, lambda _: os.getpid())[1], signal.SIGKILL)

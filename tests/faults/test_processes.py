@@ -13,8 +13,7 @@ import pytest
 
 from curves import assert_unbroken, checkpoints, curves
 from wayside.storage.checkpoint_state import read_state
-from wayside.storage.run_folder import open_run
-from wayside.training.loop import train
+from wayside.training.loop import open_run, train
 from wayside_envs.errors import InputError
 
 ENDLESS = "stop.decisions=1e12"

@@ -14,12 +14,13 @@ import pytest
 from curves import assert_unbroken, checkpoints, curves
 from object_store import ObjectStore
 from toy_domains import ScriptedSimulator
+from wayside.cli.progress import Display
 from wayside.learning.algorithm import PPO
 from wayside.policy import NetworkPolicy
 from wayside.storage.checkpoint_state import read_state
 from wayside.storage.paths import locate
 from wayside.training.loop import train
-from wayside_envs.errors import InputError
+from wayside_envs.errors import InputError, RunError
 
 pytestmark = pytest.mark.usefixtures("ray_running")
 
@@ -42,15 +43,14 @@ def contents(folder):
 def test_a_resumed_run_is_the_one_that_was_saved_and_a_finished_one_only_reports(
     experiment, run, tmp_path, before_iteration, capsys
 ):
-    train(experiment(), run)
-    table = capsys.readouterr().out.partition("Learned from")[2]
+    first = train(experiment(), run)
+    assert capsys.readouterr() == ("", "")
     saved, stored = read_state(newest(run)), contents(newest(run))
 
     before_iteration(lambda _: pytest.fail("a finished run trains"))
-    train(experiment(), run, resume=True)
-    output = capsys.readouterr().out
-    assert "has spent its budget" in output
-    assert output.endswith(table)
+    second = train(experiment(), run, resume=True, progress=Display(None))
+    assert "has spent its budget" in capsys.readouterr().out
+    assert (second.headline, second.results) == (first.headline, first.results)
 
     def save_once(algorithm):
         assert not (run / "policy").exists()
@@ -89,14 +89,14 @@ def test_checkpoints_come_by_the_clock_and_minutes_stay_spent(experiment, run, b
 
 
 def test_a_signal_breaks_off_a_slow_validation_and_loses_no_training(experiment, run, monkeypatch, capsys):
-    def play_slowly(policy, rows):
+    def play_slowly(policy, simulator, seed):
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(60)
         pytest.fail("the validation goes on")
 
     handler = signal.getsignal(signal.SIGTERM)
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
-        patch.setattr(NetworkPolicy, "__call__", play_slowly)
+        patch.setattr(NetworkPolicy, "factory", play_slowly)
         train(experiment(), run)
     assert signal.getsignal(signal.SIGTERM) is handler
     (step,) = checkpoints(run)
@@ -113,7 +113,7 @@ def test_a_nan_loss_leaves_the_last_checkpoint_and_a_damaged_one_is_passed_over(
         rows.reward[:] = np.nan if len(checkpoints(run)) == 2 else rows.reward
         return rows
 
-    with monkeypatch.context() as patch, pytest.raises(InputError, match="not a finite number") as stop:
+    with monkeypatch.context() as patch, pytest.raises((InputError, RunError), match="not a finite number") as stop:
         patch.setattr(ScriptedSimulator, "step", spoilt_step)
         train(experiment(), run)
     assert f"The last good checkpoint is {newest(run)}" in str(stop.value)
@@ -122,7 +122,7 @@ def test_a_nan_loss_leaves_the_last_checkpoint_and_a_damaged_one_is_passed_over(
     older, damaged = checkpoints(run)
     file = newest(run) / "checkpoint.safetensors"
     file.write_bytes(file.read_bytes()[:-50])
-    train(experiment(), run, resume=True)
+    train(experiment(), run, resume=True, progress=Display(None))
     output = capsys.readouterr().out
     assert f"{file}: damaged" in output
     assert f"after {older:,} decisions" in output.partition("Resuming")[2]
@@ -153,7 +153,7 @@ def test_a_full_disk_stops_the_run_with_its_last_checkpoint_whole(experiment, sm
             filler.write_bytes(bytes(shutil.disk_usage(small_disk).free - 8192))
 
     before_iteration(fill_the_disk)
-    with pytest.raises(InputError, match=r"checkpoints/\d+: cannot be written: No space left on device\. The last"):
+    with pytest.raises(RunError, match=r"checkpoints/\d+: cannot be written: No space left on device\. The last"):
         train(experiment(), run)
     assert [folder.name for folder in (run / "checkpoints").iterdir()] == [newest(run).name]
     assert 3000 <= read_state(newest(run))["decisions"] < 6000

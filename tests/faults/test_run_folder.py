@@ -3,28 +3,26 @@
 import json
 import os
 import shutil
-from pathlib import Path
+import time
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
-from curves import assert_unbroken, checkpoints, curves
+from curves import curves
 from object_store import ObjectStore
+from stand_in_run import BEST, assert_complete, go_on, open_run, policy, refused
 from toy_domains import SIGNS
 from wayside.config import load_experiment
 from wayside.evaluate import print_comparison
-from wayside.policy import NetworkPolicy
 from wayside.storage import lock
-from wayside.storage.checkpoint_state import write_state
+from wayside.storage.mirror import Mirror
 from wayside.storage.paths import locate, new_folder
-from wayside.storage.run_folder import open_run
 from wayside.training import validation
+from wayside.training.validation import RunValidator
 from wayside_envs.contract import random_policy
-from wayside_envs.errors import InputError
+from wayside_envs.errors import InputError, RunError
 
 URI = "fsspec+objects://bucket/run"
-BEST = 2000
 
 
 @pytest.fixture(autouse=True)
@@ -32,72 +30,49 @@ def empty_store(monkeypatch):
     monkeypatch.setattr(ObjectStore, "objects", {})
 
 
-def policy(toy, step):
-    """At `BEST` it follows the signs. At any other step it avoids them."""
-    return NetworkPolicy(toy.domain, toy.options, {"shared": [(np.eye(4) * (1 if step == BEST else -1), np.zeros(4))]})
-
-
-def go_on(run, until=5000):
-    """What training does to a folder, with a checkpoint and a validation for each 1,000 decisions."""
-
-    def write(folder):
-        write_state(Path(folder), {"decisions": step, "seconds": 0})
-        policy(run.experiment, step).save(Path(folder) / "policy")
-
-    run.begin(policy(run.experiment, 0))
-    if run.latest and run.latest not in run.validator.scores:
-        run.validate(run.latest)
-    for step in range((run.latest or 0) + 1000, until + 1, 1000):
-        for point in (step - 500, step):
-            run.log({"curriculum/stage": 1}, point)
-        run.add_checkpoint(step, write)
-        run.validate(step)
-        run.advance_baselines()
-
-
-def assert_complete(run, toy):
-    assert checkpoints(run) == [BEST, 4000, 5000]
-    assert not (run / "damaged").exists()
-    np.testing.assert_array_equal(
-        NetworkPolicy.load(run / "policy", toy.domain, toy.options).actors["shared"][0][0], np.eye(4)
-    )
-    steps = {tag: [step for step, _ in points] for tag, points in curves(run).items()}
-    assert steps["curriculum/stage"] == [*range(500, 5001, 500)]
-    assert steps["validation/score"] == steps["validation/lead"] == [*range(1000, 5001, 1000)]
-    assert_unbroken(run)
-
-
 def test_a_disk_can_be_resumed_after_each_write(experiment, run, tmp_path, monkeypatch):
     toy, moments = experiment("validation.episodes=1"), []
     monkeypatch.setattr(os, "fsync", lambda _: moments.append(shutil.copytree(run, tmp_path / str(len(moments)))))
     with open_run(toy, f"file://{run}") as folder:
-        go_on(folder)
-        folder.finish()
+        go_on(folder).finish()
     monkeypatch.setattr(os, "fsync", lambda _: None)
     assert len(moments) > 40
     for moment in moments:
         with open_run(toy, moment, resume=True) as folder:
-            go_on(folder)
-            folder.finish()
+            go_on(folder).finish()
         assert_complete(moment, toy)
 
 
-def test_an_object_store_can_be_resumed_after_each_write(experiment, tmp_path, monkeypatch):
-    toy, moments = experiment("validation.episodes=1"), []
+@pytest.mark.parametrize("commits_merged", [False, True])
+def test_an_object_store_can_be_resumed_after_each_write(experiment, tmp_path, monkeypatch, commits_merged):
+    """Commits are merged when the store is slow or down: here, all those of a resumed run."""
+    toy, moments, commit = experiment("validation.episodes=1"), [], Mirror.commit
+
+    def commit_and_wait(mirror):
+        commit(mirror)
+        while mirror._waiting_since:
+            time.sleep(0.001)
+
     with monkeypatch.context() as patch:
         patch.setattr(ObjectStore, "after_change", lambda: moments.append(dict(ObjectStore.objects)))
-        with open_run(toy, URI) as folder:
-            go_on(folder)
-            folder.finish()
+        patch.setattr(Mirror, "commit", (lambda _: None) if commits_merged else commit_and_wait)
+        for until in (1000, 5000):
+            with open_run(toy, URI, resume=until > 1000) as folder:
+                go_on(folder, until).finish()
     monkeypatch.setattr(lock, "MISSED_RENEWALS", 0)
-    assert len(moments) > 40
-    for number, moment in enumerate(moments):
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    assert len(moments) > 30
+    reached = []
+    for number, moment in enumerate(filter(None, moments)):
         ObjectStore.objects = moment
         with open_run(toy, URI, resume=True) as folder:
-            go_on(folder)
-            folder.finish()
+            reached.append(folder.latest or 0)
+            if "bucket/run/policy/policy.json" in moment:
+                assert folder.latest in (1000, 5000)
+            go_on(folder).finish()
         locate(URI).download(tmp_path / str(number))
         assert_complete(tmp_path / str(number), toy)
+    assert reached == sorted(reached)
 
 
 def test_a_lease_keeps_others_out_until_it_is_not_renewed(monkeypatch):
@@ -115,16 +90,9 @@ def test_a_lease_keeps_others_out_until_it_is_not_renewed(monkeypatch):
     monkeypatch.setattr(lock, "RENEWAL_SECONDS", 1000)
     with lock.locked(locate(URI)) as check:
         ObjectStore.objects["bucket/run/.lock"] = b"successor 1"
-        with pytest.raises(InputError, match="another process"):
+        with pytest.raises(RunError, match="another process has taken it over"):
             check()
     assert ObjectStore.objects == {"bucket/run/.lock": b"successor 1"}
-
-
-def refused(toy, run, message, resume=True):
-    before = {file: file.read_bytes() for file in run.rglob("*") if file.is_file()}
-    with pytest.raises(InputError, match=message), open_run(toy, run, resume):
-        pass
-    assert {file: file.read_bytes() for file in run.rglob("*") if file.is_file()} == before
 
 
 def test_what_cannot_be_resumed_is_refused_and_left_as_it_is(experiment, run, tmp_path, monkeypatch):
@@ -170,8 +138,7 @@ def test_a_last_event_that_was_cut_short_is_dropped(experiment, run):
     (events,) = (run / "tensorboard").iterdir()
     events.write_bytes(events.read_bytes()[:-9])
     with open_run(experiment(), run, resume=True) as folder:
-        go_on(folder)
-        folder.finish()
+        go_on(folder).finish()
     assert_complete(run, experiment())
 
 
@@ -189,14 +156,15 @@ def test_baselines_play_once_within_their_share_and_are_compared_with_every_scor
         experiment("validation.baselines=[slwo]")
     toy = experiment("validation.baselines=[random, slow]")
     with open_run(toy, run) as folder:
+        validator = RunValidator(folder)
         clock.now += 250
-        go_on(folder, until=3000)
-    assert played == [0, 1]
+        go_on(folder, 3000, validator)
+    assert played == [2**29, 2**29 + 1]
     assert "validation/lead" not in curves(run)
 
     with open_run(toy, run, resume=True) as folder:
-        results = folder.finish()
-    assert played == [0, 1, 2, 3]
+        results = RunValidator(folder).finish()
+    assert played == [*range(2**29, 2**29 + 4)]
     assert [*results] == ["trained", "untrained", "signs/random", "signs/slow"]
     assert results["trained"] == results["signs/slow"]
     logged = {tag: dict(points) for tag, points in curves(run).items()}
@@ -211,7 +179,8 @@ def test_validation_logs_the_domains_metrics(experiment, run, monkeypatch):
     with open_run(experiment("validation.baselines=[]"), run) as folder:
         go_on(folder, until=1000)
     logged = {tag: points for tag, points in curves(run).items() if tag.startswith("validation/")}
-    assert logged == {"validation/score": [(1000, 0.5)], "validation/late": [(1000, 3)]}
+    scores = {f"validation/{name}": [(1000, 0.5)] for name in ("score", "score_likeliest", "score_sampled")}
+    assert logged == {**scores, "validation/late": [(1000, 3)]}
 
 
 def test_results_of_a_ray_job_stay_out_of_its_working_directory(tmp_path, monkeypatch):

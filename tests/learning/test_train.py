@@ -2,30 +2,64 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
 from curves import curves
+from object_store import sealed
 from wayside.config import load_experiment
 from wayside.player import load_player
 from wayside.training.loop import train
+from wayside.training.progress import Progress
 from wayside_envs.errors import InputError
 
 TESTS = Path(__file__).parents[1]
+CELL = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from toy_domains import SIGNS, ToyDomain
+from wayside.config import load_experiment
+from wayside.training.loop import train
+from wayside_envs.contract import ENDED, Settings
+
+class Prize(Settings):
+    prize: float = 1
+
+class Doors(ToyDomain):
+    name, sizes, options = "<doors>", SIGNS.sizes, Prize
+
+    def play(self, count, rng):
+        doors, end = (yield self.rows(np.arange(count))), self.rows(np.arange(count), ENDED)
+        end.reward[:] = len({*doors}) / 4
+        return end, len({*doors}) / 4
+
+config = {
+    "domain": Doors(), "options": {"prize": 2}, "stop": {"decisions": 2000},
+    "learning": {"batch_size": 1000}, "curriculum": {"stages": [{"name": "all", "scenarios": {"agents": 8}}]},
+}
+first = train(load_experiment(config, {"resources.runners": 0}), "first")
+second = ThreadPoolExecutor().submit(train, load_experiment(config, {"resources.runners": 1}), "second").result()
+for run in (first, second):
+    assert (run.policy.domain, run.policy.options.prize, run.policy.acting) == (config["domain"], 2, "sampled")
+    assert (run.folder / "policy" / "policy.json").is_file()
+    assert run.metrics["episode/score"].decisions[-1] == run.decisions >= 2000
+    assert run.metrics["validation/score"].values[-1] == np.mean([row["score"] for row in run.results["trained"]]) > 0.5
+    assert "&lt;doors&gt;/random" in run._repr_html_()
+"""
 
 
 def addresses_of_family(process):
     """The local address of each listener, and the remote one of each connection."""
     addresses = set()
-    try:
+    with suppress(psutil.NoSuchProcess):
         for member in [process, *process.children(recursive=True)]:
-            for socket in member.net_connections():
-                if socket.raddr or socket.status == psutil.CONN_LISTEN:
-                    addresses.add((socket.raddr or socket.laddr).ip.removeprefix("::ffff:"))
-    except (psutil.NoSuchProcess, psutil.AccessDenied):
-        pass
+            with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+                for socket in member.net_connections():
+                    if socket.raddr or socket.status == psutil.CONN_LISTEN:
+                        addresses.add((socket.raddr or socket.laddr).ip.removeprefix("::ffff:"))
     return addresses
 
 
@@ -66,14 +100,37 @@ def test_the_command_trains_quietly_on_loopback_and_leaves_the_home_alone(config
     assert json.loads((run / "run.json").read_text())["command"].endswith("toy.yaml resources.runners=1")
 
 
+@sealed
+@pytest.mark.parametrize("learners", [1, 2])
+def test_learners_listen_on_loopback_only(experiment, tmp_path, learners):
+    class Watch(Progress):
+        def update(self, *_):
+            family = psutil.Process().children(recursive=True)
+            counts.append(sum("_WrappedExecutable" in "".join(child.cmdline()) for child in family))
+            addresses.update(addresses_of_family(psutil.Process()))
+
+    counts, addresses = [], set()
+    run = train(experiment(f"resources.learners={learners}", "stop.decisions=8000"), tmp_path / "run", progress=Watch())
+    assert max(counts) == learners
+    assert addresses - {"::1"} == {"127.0.0.1"}
+    assert run.metrics["validation/score"].values[-1] > 0.9
+
+
+def test_a_notebook_trains_its_own_domain_twice_and_in_a_thread_and_prints_nothing(tmp_path):
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    variables["PYTHONPATH"] = str(TESTS)
+    cell = subprocess.run([sys.executable, "-c", CELL], cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert (cell.stderr, cell.stdout, cell.returncode) == ("", "", 0)
+
+
 def test_a_run_explains_itself(experiment, ray_running, tmp_path):
     stages = "[{name: a, scenarios: {agents: 4}, advance: {decisions: 3000}}, {name: b, scenarios: {agents: 9}}]"
     toy = experiment(f"curriculum.stages={stages}", "validation.every=5000", "seed=3")
-    run = train(toy, tmp_path / "run").local
+    run = train(toy, tmp_path / "run").folder
 
     assert load_experiment(run / "config.yaml").config == toy.config
     description = json.loads((run / "run.json").read_text())
-    assert (description["format"], description["seed"]) == (1, 3)
+    assert (description["format"], description["seed"]) == (2, 3)
     assert {"python", "wayside", "ray", "torch"} <= description["versions"].keys()
     checkpoint = max((run / "checkpoints").iterdir())
     assert 20_000 <= int(checkpoint.name) < 21_500

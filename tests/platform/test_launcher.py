@@ -1,5 +1,14 @@
-"""What RAY_ADDRESS makes the launcher do. Ray itself is never started."""
+"""How the launcher starts and joins Ray. Ray itself is never started."""
 
+import ntpath
+import os
+import posixpath
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
 import pytest
 import ray
 
@@ -31,6 +40,54 @@ def test_the_address_local_gets_the_ray_that_stays_on_this_machine(monkeypatch):
         raise RuntimeError("started on loopback")
 
     monkeypatch.setenv("RAY_ADDRESS", "local")
-    monkeypatch.setattr(launcher, "_start_locally", start)
+    monkeypatch.setattr(launcher, "_local_ray", start)
     with pytest.raises(RuntimeError, match="started on loopback"), launcher.ray_session(0):
         pass
+
+
+@pytest.mark.parametrize(
+    ("system", "variable", "other"), [(posixpath, "HOME", "USERPROFILE"), (ntpath, "USERPROFILE", "HOME")]
+)
+def test_the_head_finds_the_file_that_keeps_it_from_looking_for_its_cloud(monkeypatch, system, variable, other):
+    def start(runtime_env, **_):
+        assert Path(system.expanduser("~/ray_bootstrap_config.yaml")).is_file()
+        started.append(runtime_env["env_vars"][variable])
+
+    started = []
+    monkeypatch.setenv(variable, "/users/ada")
+    monkeypatch.delenv(other, raising=False)
+    monkeypatch.setattr(ray, "init", start)
+    monkeypatch.setattr(ray, "shutdown", lambda **_: None)
+    with launcher.ray_session(0):
+        assert (os.environ[variable], os.environ.get(other)) == ("/users/ada", None)
+    assert started == ["/users/ada"]
+
+
+def test_loopback_is_found_by_its_address_and_not_by_its_place(monkeypatch):
+    on_windows = {"Ethernet": "192.0.2.7", "Loopback Pseudo-Interface 1": "127.0.0.1"}
+    monkeypatch.setattr(
+        psutil, "net_if_addrs", lambda: {k: [SimpleNamespace(address=v)] for k, v in on_windows.items()}
+    )
+    assert launcher.loopback_interface() == "Loopback Pseudo-Interface 1"
+
+
+def test_ray_stays_until_the_last_thread_that_uses_it_is_done(monkeypatch):
+    @contextmanager
+    def local_ray(runners):
+        events.append("started")
+        yield
+        events.append("stopped")
+
+    def guest():
+        with launcher.ray_session(0):
+            joined.set()
+            threading.Event().wait(0.2)
+            events.append("guest done")
+
+    events, joined = [], threading.Event()
+    monkeypatch.setattr(launcher, "_local_ray", local_ray)
+    monkeypatch.setattr(ray, "is_initialized", lambda: bool(events))
+    with launcher.ray_session(0):
+        threading.Thread(target=guest).start()
+        joined.wait()
+    assert events == ["started", "guest done", "stopped"]

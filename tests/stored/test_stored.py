@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from curves import assert_unbroken, checkpoints
+from wayside.cli.progress import Display
 from wayside.config import load_experiment
 from wayside.evaluate import evaluate
 from wayside.player import load_player
@@ -33,7 +34,7 @@ def test_a_stored_policy_scores_what_it_did(name, part):
 def test_a_stored_run_resumes(name, ray_running, tmp_path, capsys):
     run = shutil.copytree(STORED / name, tmp_path / "run")
     (stored,) = checkpoints(run)
-    train(load_experiment(run / "config.yaml", ["stop.decisions=6000"]), run, resume=True)
+    train(load_experiment(run / "config.yaml", ["stop.decisions=6000"]), run, resume=True, progress=Display(None))
     assert f"after {stored:,} decisions" in capsys.readouterr().out
     assert checkpoints(run)[-1] >= 6000
     assert_unbroken(run)

@@ -1,5 +1,4 @@
 import math
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +12,7 @@ from wayside.sweep.trial_folder import Round, TrialFolder
 
 
 def trial(*scores, status="finished", name="001", **point):
-    made = TrialFolder(locate(name), Path(), point, seed=0)
+    made = TrialFolder(locate(name), point, seed=0)
     made.progress.status = status
     made.progress.rounds = [Round(decisions=index, score=score) for index, score in enumerate(scores)]
     return made

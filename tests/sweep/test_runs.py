@@ -74,7 +74,7 @@ def test_the_setting_that_learns_wins_and_asha_stops_the_one_that_does_not(sweep
         assert main([*command, "--json", "played.json", "--episodes", "20"]) == 0
         assert (json.loads(Path("played.json").read_text())["summary"]["score"] == 1) == (trial["score"] == 1)
 
-    again = train(load_experiment(OUT / "best.yaml"), "again").local
+    again = train(load_experiment(OUT / "best.yaml"), "again").folder
     assert newest_weights(again) == newest_weights(OUT / "trials/001")
     assert curves(OUT / "trials/001").keys() - {"_hparams_/session_start_info"} == curves(again).keys()
     assert hyperparameters(OUT / "trials/003") == {AGENTS: 12, "learning": "[/frozen]", "seed": 4}

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -13,11 +14,16 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from wayside.cli.terminal import printable
+from wayside.evaluate import print_comparison
+from wayside.training.progress import Progress
+
+if TYPE_CHECKING:
+    from wayside.training.run import Run
 
 PLAIN_LINE_SECONDS = 10
 
 
-class Display:
+class Display(Progress):
     """A bar and the latest figures on a terminal; a plain line now and then anywhere else."""
 
     def __init__(self, live: Live | None) -> None:
@@ -26,25 +32,24 @@ class Display:
         self._last_line = -math.inf
 
     def status(self, message: str) -> None:
-        """Say what is being waited for."""
         if self._live:
             self._live.update(Spinner("dots", Text(message)), refresh=True)
         else:
             self.note(message)
 
     def note(self, message: str) -> None:
-        """A line that stays."""
         if self._live:
             self._live.console.print(Text(printable(message)))
         else:
             print(printable(message), flush=True)
 
+    def warn(self, message: str) -> None:
+        self.note(message)
+
     def remember(self, scalars: Mapping[str, float]) -> None:
-        """Figures for the next update to show."""
         self._latest |= scalars
 
     def update(self, scalars: Mapping[str, float], share: float, seconds: float, decisions: int, stage: str) -> None:
-        """`share` is how much of the run is done."""
         self.remember(scalars)
         speed = self._latest["speed/decisions_per_second"]
         pace = f"{share:4.0%}  {timedelta(seconds=round(seconds))}  {decisions:,} decisions, {speed:,.0f}/s"
@@ -64,3 +69,9 @@ def open_display() -> Iterator[Display]:
     live = Live(console=console, transient=True) if console.is_interactive else None
     with live or nullcontext():
         yield Display(live)
+
+
+def print_outcome(run: "Run") -> None:
+    print(printable(run.headline))
+    print("On the validation scenarios:")
+    print_comparison(run.results, run.policy.domain.score_range)

@@ -2,18 +2,17 @@
 
 import json
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from pydantic import BaseModel
-
-from wayside.config import Experiment, find_config, is_sweep, load_experiment, scenario_settings
-from wayside.config.document import Document
+from wayside.config import Experiment, find_config, is_sweep, load_experiment
+from wayside.document import Document
 from wayside.player import find_export, shipped_policies
 from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE
+from wayside.storage.input_files import named_by, paths_within, scenario_entries, watching_files
+from wayside.storage.paths import is_uri
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
 from wayside_envs.errors import InputError
@@ -69,30 +68,11 @@ def _write_zip(archive: Path, texts: dict[Path, str], files: dict[Path, Path]) -
 def _named_paths(experiment: Experiment) -> Iterator[Path]:
     """Scenarios, the policy to start from, and each setting of the generator or the options whose type is `Path`."""
     config, domain = experiment.config, experiment.domain
-    yield from _paths_within(experiment.options)
-    if config.start_from and config.start_from not in shipped_policies(domain):
+    yield from paths_within(experiment.options)
+    if config.start_from and not is_uri(config.start_from) and config.start_from not in shipped_policies(domain):
         yield Path(config.start_from)
-    for entry in _scenarios(experiment):
-        if isinstance(entry, dict):
-            yield from _paths_within(domain.generator.model_validate(scenario_settings(config, entry)))
-        elif entry not in [f"{domain.name}/{name}" for name in domain.scenarios]:
-            yield Path(entry)
-
-
-def _scenarios(experiment: Experiment) -> list[Any]:
-    stages = experiment.config.curriculum.stages
-    entries = [stages] if isinstance(stages, str) else [entry for stage in stages for entry in stage.scenarios]
-    return [*entries, *experiment.config.validation.scenarios]
-
-
-def _paths_within(value: Any) -> Iterator[Path]:
-    if isinstance(value, Path):
-        yield value
-    elif isinstance(value, BaseModel | dict):
-        yield from _paths_within([*dict(value).values()])
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _paths_within(item)
+    for entry in scenario_entries(experiment):
+        yield from (Path(name) for name in named_by(entry, experiment) if not is_uri(name))
 
 
 def _files_read(named: Path, experiment: Experiment) -> dict[Path, Path]:
@@ -102,7 +82,7 @@ def _files_read(named: Path, experiment: Experiment) -> dict[Path, Path]:
         files = [export / name for name in (DESCRIPTION_FILE, WEIGHTS_FILE)]
     elif path.is_dir():
         files = _opened_by_domain(path, path, experiment)
-    elif named in [Path(entry) for entry in _scenarios(experiment) if isinstance(entry, str)]:
+    elif named in [Path(entry) for entry in scenario_entries(experiment) if isinstance(entry, str)]:
         files = [path, *_opened_by_domain(path, path.parent, experiment)]
     else:
         files = [path]
@@ -111,18 +91,8 @@ def _files_read(named: Path, experiment: Experiment) -> dict[Path, Path]:
 
 def _opened_by_domain(path: Path, folder: Path, experiment: Experiment) -> list[Path]:
     """Only the domain knows which files make up a scenario, so we watch it open them by way of the folder."""
-    opened: list[Path] = []
-    watching = True
-
-    def note(event: str, arguments: tuple[Any, ...]) -> None:
-        if watching and event == "open" and not isinstance(arguments[0], int):
-            opened.append(Path(os.fsdecode(arguments[0])))
-
-    sys.addaudithook(note)
-    try:
+    with watching_files() as opened:
         experiment.domain.sources(path, experiment.options)
-    finally:
-        watching = False
     return [file for file in opened if file.is_relative_to(folder) or file.is_relative_to(_absolute(folder))]
 
 

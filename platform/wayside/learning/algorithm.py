@@ -11,18 +11,18 @@ import gymnasium
 import numpy as np
 import ray
 from ray.exceptions import RayError
-from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_OPTIMIZER, COMPONENT_RL_MODULE
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
-from wayside.cluster.algorithm_resources import check_room
+from wayside.cluster.resources import check_resources
 from wayside.config import Experiment
 from wayside.launcher import on_cluster
 from wayside.learning.curriculum import Curriculum
 from wayside.learning.env_runner import ArrayRunner, Batch, Fragment, Order
 from wayside.learning.learner import MEASURES, ArrayLearner, BatchFacts, Lesson
+from wayside.learning.learner_group import LoopbackLearnersConfig
 from wayside.learning.metrics import Report
 from wayside.learning.rl_module import ActorCritic, actor_layers, updates_seen, with_actor
 from wayside.learning.seeds import Purpose, stream
@@ -47,7 +47,7 @@ class _Uncopied:
         return self
 
 
-class PPOConfig(AlgorithmConfig):
+class PPOConfig(LoopbackLearnersConfig):
     observation_space: Any
     action_space: Any
 
@@ -118,7 +118,7 @@ class PPO(TidyAlgorithm):
     def setup(self, config: Any) -> None:
         self.started = time.monotonic()
         """When the budget of minutes began."""
-        check_room(self.config)
+        check_resources(self.config)
         super().setup(config)
         self.experiment: Experiment = self.config.experiment
         settings, stages = self.experiment.config, self.experiment.stages

@@ -2,7 +2,6 @@
 
 import re
 import secrets
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,40 +10,19 @@ from pathlib import Path
 
 import filelock
 
-from wayside.storage.paths import StoragePath, locate, new_folder
-from wayside_envs.errors import InputError
+from wayside.storage.paths import StoragePath
+from wayside_envs.errors import InputError, RunError
 
 LOCK_FILE = ".lock"
 RENEWAL_SECONDS = 5.0
 MISSED_RENEWALS = 3
 """After these, a lease is taken for that of a process that was killed."""
+RELEASE_SECONDS = 5
+"""A lease that cannot be given back in this time runs out by itself."""
 
 
-@contextmanager
-def claimed(
-    out: str | Path | None, name: str, resume: bool, kind: str, marker: str
-) -> Iterator[tuple[StoragePath, Path, Callable[[], None]]]:
-    """Hold a folder that is empty or missing, or with `resume` one that has the `marker` file of this `kind` of work.
-
-    Yields it, a temporary folder and the check of `locked`. Work that was killed before its first write begins anew.
-    """
-
-    def check() -> None:
-        is_marked = not place.is_file() and marker in place.names()
-        if resume and not is_marked and not (place.exists() and is_unused(place)):
-            raise InputError(f"{place}: holds no {kind} to resume; leave out --resume to start one")
-        if not resume and not is_unused(place):
-            advice = ("add --resume to go on with it, or " if is_marked else "") + "choose another --out"
-            raise InputError(f"{place}: already exists, and a {kind} never overwrites anything; {advice}")
-
-    if resume and not out:
-        raise InputError(f"--resume needs --out, to name the {kind}'s folder")
-    place = locate(out) if out else new_folder(name)
-    check()
-    with locked(place) as check_lock, tempfile.TemporaryDirectory(prefix="wayside-") as scratch:
-        # Another process may have come and gone since the first look.
-        check()
-        yield place, Path(scratch), check_lock
+class LeaseLostError(RunError):
+    pass
 
 
 def locked(folder: StoragePath) -> AbstractContextManager[Callable[[], None]]:
@@ -92,13 +70,16 @@ def _lease(folder: StoragePath) -> Iterator[Callable[[], None]]:
     def check(then: Callable[[], None] = lambda: None) -> None:
         with using_file:
             if not current().startswith(owner):
-                raise _in_use(folder)
+                raise LeaseLostError(f"{folder}: another process has taken it over")
             then()
 
     def renew() -> None:
+        """Through any outage, since a lease ends only when another process takes it."""
         while not released.wait(RENEWAL_SECONDS):
-            with suppress(InputError):
+            with suppress(InputError, RunError):
                 check(then=sign)
+        with suppress(InputError, RunError):
+            check(then=file.remove)
 
     if seen := current():
         for _ in range(MISSED_RENEWALS):
@@ -106,10 +87,10 @@ def _lease(folder: StoragePath) -> Iterator[Callable[[], None]]:
             if current() not in (seen, b""):
                 raise _in_use(folder)
     sign()
-    threading.Thread(target=renew, daemon=True).start()
+    renewer = threading.Thread(target=renew, daemon=True)
+    renewer.start()
     try:
         yield check
     finally:
         released.set()
-        with suppress(InputError):
-            check(then=file.remove)
+        renewer.join(RELEASE_SECONDS)

@@ -14,6 +14,8 @@ from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType, LocalFileSy
 from wayside.storage.paths import StoragePath, files_within, refuse_secret
 from wayside_envs.errors import InputError
 
+S3_ATTEMPTS = 3
+
 _downloads: dict[tuple[object, ...], tempfile.TemporaryDirectory[str]] = {}
 
 
@@ -111,7 +113,14 @@ def open_uri(uri: str) -> RemotePath | Path:
         filesystem, path = FileSystem.from_uri(uri)
     except (OSError, ValueError, ImportError, pyarrow.ArrowException) as error:
         raise InputError(f"{uri}: cannot be opened: {error}") from error
-    return Path(path) if isinstance(filesystem, LocalFileSystem) else RemotePath(path.rstrip("/"), uri, filesystem)
+    if isinstance(filesystem, LocalFileSystem):
+        return Path(path)
+    if filesystem.type_name == "s3":
+        # By default a store that does not answer is tried 30 times, and the process cannot end meanwhile.
+        _, (settings,) = filesystem.__reduce__()
+        retries = pyarrow.fs.AwsStandardS3RetryStrategy(S3_ATTEMPTS)
+        filesystem = pyarrow.fs.S3FileSystem(**settings | {"retry_strategy": retries})
+    return RemotePath(path.rstrip("/"), uri, filesystem)
 
 
 def fetch(uri: str) -> Path:

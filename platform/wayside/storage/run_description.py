@@ -13,17 +13,22 @@ from typing import Any
 import yaml
 
 from wayside.config import Config, Experiment
-from wayside.config.document import to_yaml
+from wayside.document import to_yaml
+from wayside.storage.input_files import Fingerprints, first_change
 from wayside.storage.paths import StoragePath
+from wayside.storage.versioned import expecting, read_versioned
 from wayside_envs.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 RUN_FILE, CONFIG_FILE = "run.json", "config.yaml"
+KIND = "the description of a run"
 PACKAGES = ("wayside", "ray", "torch", "numpy", "numba")
 MAY_CHANGE = ("stop", "resources", "validation.every", "validation.baselines")
 
 
-def describe(run: StoragePath, experiment: Experiment, earlier: dict[str, Any] | None) -> None:
+def describe(
+    run: StoragePath, experiment: Experiment, earlier: dict[str, Any] | None, inputs: Fingerprints | None = None
+) -> None:
     """Write both files. `earlier` is the description of a run that is being resumed."""
     start = {
         "started": datetime.now().astimezone().isoformat(timespec="seconds"),
@@ -31,24 +36,18 @@ def describe(run: StoragePath, experiment: Experiment, earlier: dict[str, Any] |
         "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
     }
     if earlier:
-        description = {**earlier, "resumed": [*earlier.get("resumed", []), start]}
+        description = {**earlier, "format": FORMAT, "resumed": [*earlier.get("resumed", []), start]}
     else:
         identity = {"format": FORMAT, "name": experiment.name, "seed": experiment.config.seed}
         description = {**identity, **start, **_beyond_config(experiment)}
+    description["inputs"] = inputs or {}
     (run / RUN_FILE).write(json.dumps(description, indent=2).encode() + b"\n")
     (run / CONFIG_FILE).write(to_yaml(experiment.config.model_dump(mode="json")).encode())
 
 
-def check_same_run(run: StoragePath, experiment: Experiment) -> dict[str, Any]:
+def check_same_run(run: StoragePath, experiment: Experiment, inputs: Fingerprints) -> dict[str, Any]:
     """Returns the stored description, or raises InputError if this experiment would not go on with that run."""
-    content = (run / RUN_FILE).read()
-    try:
-        description = json.loads(content)
-        is_newer = description["format"] > FORMAT
-    except (ValueError, LookupError, TypeError) as error:
-        raise InputError(f"{run / RUN_FILE}: damaged, or not the description of a run") from error
-    if is_newer:
-        raise InputError(f"{run / RUN_FILE}: has format {description['format']}, and this Wayside reads up to {FORMAT}")
+    description = read_versioned(run / RUN_FILE, KIND, FORMAT)
     if {*run.names()}.isdisjoint([CONFIG_FILE, "checkpoints", "tensorboard"]):
         return description  # Killed between the two files.
     content = (run / CONFIG_FILE).read()
@@ -56,6 +55,13 @@ def check_same_run(run: StoragePath, experiment: Experiment) -> dict[str, Any]:
         config = Config.model_validate(yaml.safe_load(content)).model_dump(mode="json")
     except (ValueError, yaml.YAMLError) as error:
         raise InputError(f"{run / CONFIG_FILE}: damaged, or not a config") from error
+    with expecting(run / RUN_FILE, KIND):
+        change = first_change(description.get("inputs", {}), inputs)  # Format 1 has none.
+    if change:
+        raise InputError(
+            f"{run}: cannot be resumed, since {change}; put back what was there, "
+            f"or go on from its policy in a new run with start_from={run}"
+        )
     now = _beyond_config(experiment)
     stored = config | {key: description.get(key) for key in now}
     for key, before, after in _differences(stored, experiment.config.model_dump(mode="json") | now):

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from wayside.config import Experiment
-from wayside.storage.lock import claimed, is_unused
-from wayside.storage.paths import StoragePath
+from wayside.storage.claim import claimed
+from wayside.storage.lock import is_unused
+from wayside.storage.paths import LocalPath, StoragePath
 from wayside.sweep.config import Sweep
 from wayside.sweep.ranking import Group
 from wayside.sweep.space import Point
@@ -20,12 +21,10 @@ SWEEP_FILE, TRIALS = "sweep.json", "trials"
 
 
 class SweepFolder:
-    def __init__(
-        self, place: StoragePath, sweep: Sweep, first: Experiment, scratch: Path, check_lock: Callable[[], None]
-    ) -> None:
+    def __init__(self, place: LocalPath, sweep: Sweep, first: Experiment, commit: Callable[[], None]) -> None:
         """`first` is any of the sweep's experiments."""
-        self.place, self.sweep, self.first, self.check_lock = place, sweep, first, check_lock
-        self._scratch, self._identity = scratch, _identity(sweep, first)
+        self.place, self.sweep, self.first, self.commit = place, sweep, first, commit
+        self._identity = _identity(sweep, first)
         self.groups: list[Group] = []
         self._points: list[Point] = []
         for point in sweep.planned_points() if is_unused(place) else self._stored_points():
@@ -50,13 +49,13 @@ class SweepFolder:
     def _add(self, point: Point) -> None:
         seeds = self.sweep.config.seeds or [self.first.config.seed]
         numbered = enumerate(seeds, start=len(self.groups) * len(seeds) + 1)
-        trials = [TrialFolder(self.place / TRIALS / f"{n:03}", self._scratch, point, seed) for n, seed in numbered]
+        trials = [TrialFolder(self.place / TRIALS / f"{n:03}", point, seed) for n, seed in numbered]
         self.groups.append(Group(trials))
         self._points.append(point)
 
     def _save(self) -> None:
-        self.check_lock()
         write_json(self.place / SWEEP_FILE, {"sweep": self._identity, "settings": self._points})
+        self.commit()
 
     def _stored_points(self) -> list[Point]:
         file = self.place / SWEEP_FILE
@@ -80,8 +79,9 @@ class SweepFolder:
 @contextmanager
 def open_sweep(sweep: Sweep, first: Experiment, out: str | Path | None, resume: bool) -> Iterator[SweepFolder]:
     """Hold the folder of a new sweep, which must be empty or missing, or that of a sweep to resume."""
-    with claimed(out, sweep.name, resume, "sweep", SWEEP_FILE) as (place, scratch, check_lock):
-        folder = SweepFolder(place, sweep, first, scratch, check_lock)
+    with claimed(out, sweep.name, resume, "sweep", SWEEP_FILE) as claim:
+        place = claim.folder
+        folder = SweepFolder(place, sweep, first, claim.commit)
         try:
             yield folder
         finally:

@@ -5,7 +5,7 @@ from typing import Any
 
 from wayside.cli.terminal import print_split_table, printable
 from wayside.storage.run_description import CONFIG_FILE
-from wayside.storage.run_folder import VALIDATION_FILE
+from wayside.storage.validation_record import VALIDATION_FILE, ValidationRecord
 from wayside.sweep.config import SweepConfig
 from wayside.sweep.folder import TRIALS, SweepFolder, write_json
 from wayside.sweep.ranking import Group, ranked
@@ -18,10 +18,9 @@ RESULTS_FILE, BEST_FILE = "results.json", "best.yaml"
 
 def score_baselines(folder: SweepFolder) -> dict[str, float]:
     """Play them once for all trials, and add the comparison to each trial's curves."""
-    validator = Validator(folder.first, folder.place / VALIDATION_FILE, until=0)
+    validator = Validator(folder.first, ValidationRecord(folder.place / VALIDATION_FILE))
     played = {label: validator.episodes(label, rule) for label, rule in validator.baselines.items()}
-    folder.check_lock()
-    validator.save([])
+    validator.record.save([])
     for trial in folder.trials:
         trial.log_comparisons(validator)
     return {label: fmean(episode["score"] for episode in episodes) for label, episodes in played.items()}

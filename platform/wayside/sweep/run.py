@@ -4,8 +4,8 @@ import shlex
 from pathlib import Path
 
 from wayside.cli.progress import open_display
-from wayside.cluster.trial_resources import room_for_trials
-from wayside.storage.paths import StoragePath
+from wayside.cluster.resources import ray_for_trials
+from wayside.storage.paths import StoragePath, locate
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
 from wayside.sweep.folder import SweepFolder, open_sweep
@@ -31,7 +31,7 @@ def run_sweep(sweep: Sweep, out: str | Path | None = None, resume: bool = False)
                     display.status("Starting")
                     compile_simulator(folder.first)
                     asked = [experiment.config.resources for experiment in experiments]
-                    with room_for_trials(asked, sweep.config.parallel) as slots:
+                    with ray_for_trials(asked, sweep.config.parallel) as slots:
                         interrupts.listen()
                         # Ray is imported only now that the launcher has set it up.
                         from wayside.sweep.tuning import run_trials
@@ -48,7 +48,7 @@ def run_sweep(sweep: Sweep, out: str | Path | None = None, resume: bool = False)
                     pass
                 raise
         report(folder, baselines)
-    return folder.place
+    return locate(out) if out else folder.place
 
 
 def _count_trials(folder: SweepFolder) -> tuple[int, int]:

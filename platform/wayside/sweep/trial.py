@@ -11,6 +11,7 @@ from ray.train._internal.checkpoint_manager import _TrainingResult
 
 from wayside.learning.seeds import TRAINING_SEEDS
 from wayside.storage.paths import locate, staging
+from wayside.storage.validation_record import ValidationRecord
 from wayside.sweep.parcel import ERROR, HANDOVER, PARCELS, ROUND, SCORE, Handover, Parcel, read_files, write_files
 from wayside.training.interval import learn_until_checkpoint
 from wayside.training.validation import Validator
@@ -51,14 +52,15 @@ class _Training:
         self._seconds, reached, score = algorithm.seconds, self._rounds_reached(), None
         with staging() as folder:
             algorithm.save_checkpoint(str(folder))
-            checkpoint = read_files(folder)
             if reached > self.rounds:
-                validator = Validator(algorithm.experiment, locate(folder) / "validation.json", until=0)
-                points.append((learned, validator.judge(algorithm.decisions, algorithm.export().factory)))
-                score = validator.scores[algorithm.decisions]
+                record, policy = ValidationRecord(locate(folder) / "validation.json"), algorithm.export()
+                points.append((learned, Validator(algorithm.experiment, record).judge(algorithm.decisions, policy)))
+                score = record.scores[algorithm.decisions]
+                policy.with_acting(record.acting[algorithm.decisions]).save(folder / "policy")
                 if not math.isfinite(score):
                     raise InputError(f"the validation score is {score}")
                 self.rounds, self.score = reached, score
+            checkpoint = read_files(folder)
         return Parcel(points, learned, self._seconds, checkpoint, self.rounds, score)
 
     def _rounds_reached(self) -> int:

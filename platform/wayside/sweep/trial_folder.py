@@ -11,12 +11,13 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from wayside.config import Experiment
 from wayside.storage.checkpoints import Checkpoints
 from wayside.storage.events import PREFIX, EventLog, as_records
-from wayside.storage.paths import StoragePath
+from wayside.storage.paths import LocalPath
 from wayside.storage.run_description import describe
 from wayside.storage.run_folder import EVENTS
+from wayside.storage.validation_record import BEST_BASELINE, LEAD
 from wayside.sweep.parcel import Files, Parcel, read_files, write_files
 from wayside.sweep.space import Point, label_text
-from wayside.training.validation import BEST_BASELINE, LEAD, Validator
+from wayside.training.validation import Validator
 from wayside_envs.errors import InputError
 
 PROGRESS_FILE, ERROR_FILE = "trial.json", "error.txt"
@@ -52,10 +53,10 @@ class Progress(BaseModel):
 
 
 class TrialFolder:
-    def __init__(self, place: StoragePath, scratch: Path, point: Point, seed: int) -> None:
-        self.place, self.name = place, place.path.rpartition("/")[2]
+    def __init__(self, place: LocalPath, point: Point, seed: int) -> None:
+        self.place, self.name = place, place.name
         self.progress = Progress(values=point, seed=seed)
-        self._checkpoints, self._scratch = Checkpoints(place), scratch / self.name
+        self._checkpoints = Checkpoints(place)
 
     @property
     def score(self) -> float | None:
@@ -79,8 +80,7 @@ class TrialFolder:
         self._open_events()
         if not self._checkpoints.steps:
             return None
-        with self._checkpoints.fetched(self._checkpoints.steps[-1]) as folder:
-            return read_files(folder)
+        return read_files(self._checkpoints.path(self._checkpoints.steps[-1]))
 
     def adopt(self, copying: Copying, experiment: Experiment) -> None:
         self.progress.values = copying.values
@@ -112,7 +112,7 @@ class TrialFolder:
 
     def log_comparisons(self, baselines: Validator) -> None:
         if self.progress.rounds:
-            baselines.scores = {ended.decisions: ended.score for ended in self.progress.rounds}
+            baselines.record.scores = {ended.decisions: ended.score for ended in self.progress.rounds}
             self._open_events()
             for decisions, scalars in baselines.comparisons().items():
                 self._events.add(scalars, decisions)
@@ -122,7 +122,7 @@ class TrialFolder:
         def is_still_true(step: int, tag: str) -> bool:
             return step <= self.progress.decisions and tag not in (BEST_BASELINE, LEAD)
 
-        self._events = EventLog(self.place / EVENTS, self._scratch, is_still_true)
+        self._events = EventLog(self.place / EVENTS, is_still_true)
 
     def _describe(self, experiment: Experiment) -> None:
         describe(self.place, experiment, earlier=None)

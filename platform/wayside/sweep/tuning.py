@@ -17,7 +17,7 @@ from ray.tune.schedulers import TrialScheduler
 from ray.tune.search import SearchAlgorithm
 
 from wayside.cli.progress import Display
-from wayside.cluster.trial_resources import bundles
+from wayside.cluster.resources import bundles
 from wayside.sweep.checks import checked_experiment
 from wayside.sweep.folder import SweepFolder
 from wayside.sweep.parcel import ERROR, HANDOVER, PARCELS, Handover
@@ -81,13 +81,13 @@ class _Recorder(tune.Callback):
         if not result.get(PARCELS):
             return
         parcel, record, handover = result[PARCELS].pop(), self.live[trial.trial_id], trial.config[HANDOVER]
-        self._folder.check_lock()
         if handover.trial != record.name:
             copying = Copying(after_round=handover.rounds, trial=handover.trial, values=handover.point)
             record.adopt(copying, handover.experiment)
             self.tell(record, f"went on from trial {handover.trial}")
         status: Status = "stopped" if result["done"] else "unfinished"
         record.store(parcel, "finished" if parcel.rounds == handover.total_rounds else status)
+        self._folder.commit()
         handover.trial, handover.checkpoint, handover.rounds = record.name, parcel.checkpoint, parcel.rounds
         if parcel.score is not None:
             handover.score = parcel.score
@@ -157,7 +157,7 @@ class _Queue(SearchAlgorithm):
 
     def _begin(self, record: TrialFolder) -> Trial | None:
         folder, progress = self._folder, record.progress
-        folder.check_lock()
+        folder.commit()
         try:
             experiment = checked_experiment(folder.sweep, folder.first, progress.values, progress.seed)
         except InputError as error:

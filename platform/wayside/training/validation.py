@@ -1,71 +1,51 @@
-"""Judging a run's checkpoints and the baselines on the validation scenarios, each episode only once."""
+"""Judging policies and the baselines on the validation scenarios, each episode only once."""
 
-import json
-import math
 import time
-from collections.abc import Collection
 from itertools import product
 from statistics import fmean
-from typing import Any
+from typing import get_args
 
 from wayside.config import Experiment
-from wayside.evaluate import evaluate, summarize
+from wayside.evaluate import evaluate
+from wayside.judging.statistics import metric_means
 from wayside.learning.metrics import tagged
-from wayside.storage.paths import StoragePath
-from wayside_envs.contract import PolicyFactory
-from wayside_envs.errors import InputError
+from wayside.policy import Acting, NetworkPolicy
+from wayside.storage.checkpoints import POLICY
+from wayside.storage.run_folder import UNTRAINED, RunFolder
+from wayside.storage.validation_record import BEST_BASELINE, LEAD, Episodes, ValidationRecord, rank
+from wayside_envs.contract import PolicyFactory, Source
 
-FORMAT = 1
 BASELINE_SHARE = 0.05
 """While a run trains, baselines start another episode only if they have had less than this share of its time."""
 
-BEST_BASELINE, LEAD = "validation/best_baseline", "validation/lead"
-
-Episodes = list[dict[str, Any]]
-
 
 class Validator:
-    def __init__(self, experiment: Experiment, file: StoragePath, until: int) -> None:
-        """Takes up what `file` holds, without the scores that came after `until` decisions."""
-        self._experiment, self._file = experiment, file
+    """Plays, and writes what it finds into the record."""
+
+    def __init__(self, experiment: Experiment, record: ValidationRecord) -> None:
+        self._experiment, self.record = experiment, record
         settings, domain = experiment.config.validation, experiment.domain
-        self._suite = list(product(experiment.validation, range(settings.episodes)))
+        self._seeds = range(record.first_seed, record.first_seed + settings.episodes)
+        self._suite = list(product(experiment.validation, self._seeds))
         names = domain.baselines if settings.baselines is None else settings.baselines
         self.baselines = {f"{domain.name}/{name}": domain.baselines[name] for name in names}
         self._began, self._baseline_seconds = time.monotonic(), 0.0
-        self.scores: dict[int, float] = {}
-        """By the decisions learned from."""
-        self._played: dict[str, Episodes] = {}
-        if file.exists():
-            try:
-                stored = json.loads(file.read())
-                self.scores = {int(step): score for step, score in stored["scores"].items() if int(step) <= until}
-                self._played = stored["episodes"]
-            except InputError:
-                raise
-            except (ValueError, LookupError, TypeError, AttributeError) as error:
-                raise InputError(f"{file}: damaged; delete it to go on without the earlier validations") from error
-        self._keep(self.scores)
 
     def is_due(self, decisions: int) -> bool:
         every = self._experiment.config.validation.every
-        return decisions // every > max(self.scores, default=0) // every
+        return decisions // every > max(self.record.scores, default=0) // every
 
-    def best(self, among: Collection[int]) -> int | None:
-        """The step with the highest score; of equals, the latest."""
-        rated = [(-math.inf if math.isnan(score) else score, s) for s, score in self.scores.items() if s in among]
-        return max(rated)[1] if rated else None
-
-    def judge(self, step: int, policy: PolicyFactory) -> dict[str, float]:
-        """Play a checkpoint's policy, and return its tags."""
-        summary = summarize(self.episodes(str(step), policy))
-        self.scores[step] = summary["score"]
-        return tagged("validation", {k: v for k, v in summary.items() if k not in ("episodes", "score_interval")})
+    def judge(self, step: int, policy: NetworkPolicy) -> dict[str, float]:
+        """Score a checkpoint's policy by its better way of acting, and return its tags."""
+        acting, scores = self._try_both_ways(str(step), policy)
+        self.record.scores[step], self.record.acting[step] = scores[acting], acting
+        means = metric_means(self.record.episodes[str(step)]) | {"score": scores[acting]}
+        return tagged("validation", means | {f"score_{way}": score for way, score in scores.items()})
 
     def episodes(self, label: str, policy: PolicyFactory) -> Episodes:
         while self._play_next(label, policy):
             pass
-        return self._played[label]
+        return self.record.episodes[label]
 
     def play_baselines_for_a_while(self) -> None:
         for label, rule in self.baselines.items():
@@ -76,25 +56,82 @@ class Validator:
 
     def comparisons(self) -> dict[int, dict[str, float]]:
         """The tags that set each score against the best baseline. There are none until all baselines have played."""
-        played = [self._played.get(label, []) for label in self.baselines]
+        played = [self.record.episodes.get(label, []) for label in self.baselines]
         if not played or any(len(episodes) < len(self._suite) for episodes in played):
             return {}
-        best = max(fmean(episode["score"] for episode in episodes) for episodes in played)
-        return {step: {BEST_BASELINE: best, LEAD: score - best} for step, score in self.scores.items()}
+        best = max(map(_mean_score, played))
+        return {step: {BEST_BASELINE: best, LEAD: score - best} for step, score in self.record.scores.items()}
 
-    def save(self, checkpoints: Collection[int]) -> None:
-        self._keep(checkpoints)
-        self._file.write(json.dumps({"format": FORMAT, "scores": self.scores, "episodes": self._played}).encode())
-
-    def _keep(self, steps: Collection[int]) -> None:
-        """Forget the episodes of other checkpoints."""
-        self._played = {k: v for k, v in self._played.items() if not k.isdigit() or int(k) in steps}
+    def _try_both_ways(self, label: str, policy: NetworkPolicy) -> tuple[Acting, dict[Acting, float]]:
+        """Records the episodes of the better way. Returns that way, the likeliest of equals, and both scores."""
+        sources = self._experiment.validation
+        played = {way: self._play(policy.with_acting(way).factory, sources, self._seeds) for way in get_args(Acting)}
+        scores = {way: _mean_score(episodes) for way, episodes in played.items()}
+        acting = max(scores, key=lambda way: (rank(scores[way]), way == "likeliest"))
+        self.record.episodes[label] = played[acting]
+        return acting, scores
 
     def _play_next(self, label: str, policy: PolicyFactory) -> bool:
         """Returns whether an episode was left to play."""
-        played = self._played.setdefault(label, [])
+        played = self.record.episodes.setdefault(label, [])
         if len(played) == len(self._suite):
             return False
         source, seed = self._suite[len(played)]
-        played += evaluate(self._experiment.domain, self._experiment.options, policy, [source], [seed], appraise=False)
+        played += self._play(policy, [source], range(seed, seed + 1))
         return True
+
+    def _play(self, policy: PolicyFactory, sources: list[Source], seeds: range) -> Episodes:
+        return evaluate(self._experiment.domain, self._experiment.options, policy, sources, seeds, appraise=False)
+
+
+class RunValidator(Validator):
+    """Validates the checkpoints in a run's folder, and keeps the folder up to date."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        super().__init__(folder.experiment, folder.validations)
+        self.folder = folder
+        self._compared: set[int] = set()
+        self._log_comparisons()
+
+    def validate(self, step: int) -> dict[str, float]:
+        """Judge a checkpoint, log its tags and return them. It is stored already, so this may take its time."""
+        scalars = self.judge(step, self.folder.policy(step))
+        self.folder.log_validation(scalars, step)
+        self._save()
+        return scalars
+
+    def advance_baselines(self) -> None:
+        self.play_baselines_for_a_while()
+        self._save()
+
+    def finish(self) -> dict[str, Episodes]:
+        """Store the best policy. Returns its episodes beside those of the untrained network and the baselines."""
+        folder = self.folder
+        assert folder.latest is not None
+        if folder.latest not in self.record.scores:
+            self.validate(folder.latest)
+        assert folder.best is not None
+        trained = folder.policy(folder.best).with_acting(self.record.acting[folder.best])
+        folder.store_policy(POLICY, trained)
+        results = {"trained": self.episodes(str(folder.best), trained.factory)}
+        untrained = folder.policy(UNTRAINED)
+        if UNTRAINED not in self.record.episodes:
+            folder.set_acting(UNTRAINED, self._try_both_ways(UNTRAINED, untrained)[0])
+        for label, policy in {UNTRAINED: untrained.factory, **self.baselines}.items():
+            results[label] = self.episodes(label, policy)
+            self._save()
+        return results
+
+    def _log_comparisons(self) -> None:
+        for step, scalars in self.comparisons().items():
+            if step not in self._compared:
+                self.folder.log_validation(scalars, step)
+                self._compared.add(step)
+
+    def _save(self) -> None:
+        self._log_comparisons()
+        self.folder.save_validations()
+
+
+def _mean_score(episodes: Episodes) -> float:
+    return fmean(episode["score"] for episode in episodes)
