@@ -36,6 +36,8 @@ class Agent:
         self._reward, self._elapsed = 0.0, 0
         self._due, self._summed, self._actions, self._write = due, summed, seat.actions, seat.writer.write
         self._vector, self._mask = latest.observation[slot], latest.mask[slot, : seat.actions.count]
+        self._plain_shape = seat.writer.plain_shape
+        self._plain = self._vector[: seat.writer.size].reshape(self._plain_shape or seat.writer.size)
         self._image = None if latest.image is None else latest.image[slot]
         self._mask[:], self._masked = True, False
 
@@ -52,14 +54,16 @@ class Agent:
             sums = {key: self.info.get(key, 0.0) + float(info[key]) for key in self._summed if key in info}
             self.info.update(info)
             self.info.update(sums)
-        if observation is not None:
+        if type(observation) is np.ndarray and observation.shape == self._plain_shape:
+            self._plain[...] = observation
+        elif observation is not None:
             self._write(observation, self._vector, self._image)
-            if type(observation) is not np.ndarray and isinstance(observation, Mapping):
+            if isinstance(observation, Mapping):
                 mask = observation.get("action_mask", mask)
-            if mask is not None or self._masked:
-                self._set_mask(mask)
         elif status == CHOOSING:
             return False
+        if mask is not None or self._masked:
+            self._set_mask(mask)
         self._due.agents.append(self)
         self._due.values.extend((self.slot, self._reward, self._elapsed, status))
         self.total += self._reward

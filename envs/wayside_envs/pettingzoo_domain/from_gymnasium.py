@@ -1,6 +1,7 @@
 """A Gymnasium environment, of one agent or of many, behind PettingZoo's parallel interface."""
 
 from collections.abc import Callable, Mapping
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -39,12 +40,16 @@ class FromGymnasium(ParallelEnv):
     """
 
     def __init__(self, env: gymnasium.Env) -> None:
-        self._env, self.metadata = env, {}
+        self._env = env
+        self.metadata: dict[str, Any] = {}
         seen, done = env.observation_space, env.action_space
         self._many, self._spaces = False, [(seen, done)]
         if isinstance(seen, spaces.Tuple) and isinstance(done, spaces.Tuple) and len(seen) == len(done):
             self._many, self._spaces = True, list(zip(seen, done, strict=True))
         self.possible_agents = [f"agent_{index}" for index in range(len(self._spaces))]
+        self._pick: Callable[[dict], Any] = itemgetter(*self.possible_agents)
+        if self._many and len(self._spaces) == 1:
+            self._pick = lambda actions: (actions["agent_0"],)
         classes = (f"{kind.__module__}.{kind.__name__}" for kind in type(env.unwrapped).__mro__)
         self._quirks = next((QUIRKS[name] for name in classes if name in QUIRKS), Quirks())
 
@@ -61,8 +66,7 @@ class FromGymnasium(ParallelEnv):
         return self._observations(observations), self._infos(info)
 
     def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
-        chosen = tuple([actions[agent] for agent in self.possible_agents])
-        observations, rewards, terminated, truncated, info = self._env.step(chosen if self._many else chosen[0])
+        observations, rewards, terminated, truncated, info = self._env.step(self._pick(actions))
         terminations, truncations = {}, {}
         if not (isinstance(terminated, FLAG) and isinstance(truncated, FLAG)) or terminated or truncated:
             if np.any(terminated) and self._quirks.out_of_time(self._env.unwrapped):
@@ -78,7 +82,7 @@ class FromGymnasium(ParallelEnv):
         return dict(zip(self.possible_agents, given if self._many else (given,), strict=True))
 
     def _by_agent(self, given: Any) -> dict[str, Any]:
-        if isinstance(given, NUMBER) or not (isinstance(given, list) or np.ndim(given)):
+        if type(given) is not list and (isinstance(given, NUMBER) or not np.ndim(given)):
             return dict.fromkeys(self.possible_agents, given)
         return dict(zip(self.possible_agents, given, strict=True))
 

@@ -6,7 +6,7 @@ import pkgutil
 from dataclasses import replace
 from enum import Enum
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import gymnasium
 from pettingzoo import AECEnv, ParallelEnv
@@ -15,7 +15,7 @@ from wayside_envs.errors import InputError
 from wayside_envs.pettingzoo_domain.from_gymnasium import FromGymnasium
 from wayside_envs.pettingzoo_domain.settings import Options
 
-Env = ParallelEnv | AECEnv
+Env: TypeAlias = ParallelEnv | AECEnv
 
 
 def make_env(options: Options, stage_kwargs: str = "{}") -> Env:

@@ -78,8 +78,9 @@ class Writer:
         self.parts = parts
         self.size = sum(part.shape[0] for part in parts if not part.picture)
         self._steps = [(part.path, self._step(part)) for part in parts]
-        if len(parts) == 1 and not parts[0].path:
-            self.write = self._steps[0][1]  # type: ignore[method-assign]
+        whole = next((part.space for part in parts if not part.path and not part.picture), None)
+        self.plain_shape = whole.shape if isinstance(whole, spaces.Box) and whole.shape else None
+        """If the space is a bare Box: the shape of an array that can be copied in as it is."""
 
     def write(self, observation: Any, vector: np.ndarray, image: np.ndarray | None) -> None:
         for path, step in self._steps:

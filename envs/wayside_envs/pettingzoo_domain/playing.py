@@ -51,7 +51,8 @@ def _in_parallel(env: ParallelEnv, match: Match) -> Iterator[bool]:
                     playing[name] = agents[name]
                 elif not (terminations.get(name, True) or truncations.get(name)):
                     raise InputError(f"{name} came back after its end; PettingZoo needs a new name for a new life")
-        asked, ended = [], []
+        asked = []
+        ended: list[Agent] = []
         for name, agent in playing.items():
             if terminations.get(name):
                 status = ENDED

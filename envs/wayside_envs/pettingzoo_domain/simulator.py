@@ -67,7 +67,9 @@ class PettingZooSimulator(Simulator):
         if actions.shape != shape or (count and actions.dtype.kind not in kinds):
             wanted = "numbers" if self.continuous else "whole numbers"
             raise ValueError(f"the actions must be {wanted} of shape {shape}, not {actions.dtype} of {actions.shape}")
-        chosen, slots = actions[self._choosing], self._slots[self._choosing]
+        chosen, slots = actions, self._slots
+        if len(self._choosing) < count:
+            chosen, slots = actions[self._choosing], slots[self._choosing]
         if self.continuous:
             allowed = (np.isfinite(chosen) | ~self._latest.mask[slots]).all(axis=1)
         else:
@@ -115,8 +117,8 @@ class PettingZooSimulator(Simulator):
 
     def _gather(self, episodes: list[Episode]) -> Rows:
         latest = self._latest
-        slots, reward, elapsed, status = np.array(self._due.values, np.float64).reshape(-1, 4).T
-        self._slots = slots = slots.astype(np.intp)
+        places, reward, elapsed, status = np.array(self._due.values, np.float64).reshape(-1, 4).T
+        self._slots = slots = places.astype(np.intp)
         scene = latest.scene[slots]
         rows = Rows(
             scene=scene,
@@ -131,7 +133,7 @@ class PettingZooSimulator(Simulator):
             episodes=episodes,
             image=None if latest.image is None else latest.image.take(slots, axis=0),
         )
-        self.agent_steps += sum(self._due.values[2::4])  # type: ignore[arg-type]
+        self.agent_steps += int(sum(self._due.values[2::4]))
         self._choosing = (status == CHOOSING).nonzero()[0]
         if len(self._choosing) < len(slots):
             ended = slots[status != CHOOSING]
