@@ -50,7 +50,7 @@ class Caller:
         draws, choosing = np.zeros(rows.mask.shape), rows.status == CHOOSING
         for scene, record in self.ledger.running.items():
             own = choosing & (rows.scene == scene)
-            draws[own] = record.rng.random((own.sum(), draws.shape[1]))
+            draws[own] = record.rng.random((own.sum(), len(self.spec.actions)))
         if self.spec.continuous:
             return np.where(rows.mask, 2 * draws - 1, 0).astype(np.float32)
         return np.where(rows.mask, draws, -1).argmax(axis=1)

@@ -11,7 +11,7 @@ from wayside_envs.checking.rules import ContractError, Rule, require
 from wayside_envs.contract import CHOOSING, CUT_OFF, Episode, Rows, Spec
 
 
-def require_each(holds: np.ndarray, rows: Rows, rule: Rule, finding: str, values: np.ndarray | None = None) -> None:
+def require_each(holds: Any, rows: Rows, rule: Rule, finding: str, values: np.ndarray | None = None) -> None:
     """Names the first row for which it does not hold, with its value."""
     if not holds.all():
         row = int(holds.reshape(len(holds), -1).all(axis=1).argmin())
@@ -32,8 +32,11 @@ def check_rows(rows: Rows, spec: Spec, scenes: int) -> None:
     steps = np.diff(rows.scene, prepend=0)
     require_each(steps >= 0, rows, Rule.ORDER, "it follows a row of a later scene")
     require_each(rows.mask.any(axis=1), rows, Rule.MASKS, "its mask allows nothing")
-    first = np.searchsorted(rows.scene, rows.scene)
-    require_each(rows.summary == rows.summary[first], rows, Rule.SUMMARY, "its summary differs from the first row's")
+    # A last row may be from an earlier moment of the call.
+    choosing = np.flatnonzero(rows.status == CHOOSING)
+    first, same = choosing[np.searchsorted(rows.scene[choosing], rows.scene[choosing])], rows.status != CHOOSING
+    same[choosing] = (rows.summary[choosing] == rows.summary[first]).all(axis=1)
+    require_each(same, rows, Rule.SUMMARY, "its summary differs from another row's")
     if spec.reward_parts:
         gap = rows.reward_parts.sum(axis=1) - rows.reward
         rounding = 1e-5 + 1e-4 * np.abs(rows.reward_parts).sum(axis=1)

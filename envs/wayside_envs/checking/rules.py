@@ -27,7 +27,7 @@ class Rule(Enum):
     ORDER = "rows are ordered by scene"
     ROWS = "a call gives rows for every running scene and for no other, and an agent one row at most"
     GROUPS = "an agent keeps its group"
-    SUMMARY = "the rows of a scene share its summary"
+    SUMMARY = "the choosing agents of a scene share its summary"
     MASKS = "every row allows at least one action"
     REWARD_PARTS = "reward parts add up to the reward"
     LAST_ROW = "every agent gets exactly one last row"

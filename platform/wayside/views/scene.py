@@ -117,6 +117,6 @@ class Scene:
                 self._choosing_rows.append(row)
             else:
                 self._ended[name] = turn
-        self.summary = rows.summary[0]
+        self.summary = rows.summary[self._choosing_rows[0] if self.choosing else -1]
         if rows.episodes:
             self.metrics = rows.episodes[0].metrics
