@@ -1,21 +1,27 @@
 """Finding the policy that a user names: a baseline, a shipped policy, a run, a checkpoint, an export or `llm`."""
 
-import json
 import re
-import shlex
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple, get_args
 
-from wayside.config.document import Document
+from wayside.document import Document
+from wayside.judging.advice import AdviceError
 from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE, Acting, Description, NetworkPolicy, check_domain
+from wayside.storage.outputs import resolved
+from wayside.storage.paths import is_uri, local_copy, staging
 from wayside_envs.contract import Domain, Policy, PolicyFactory, Settings, Simulator
 from wayside_envs.errors import InputError
-from wayside_envs.paths import user_path
 from wayside_envs.registry import domain_names, domain_of, load_domain, suggest
 
 LANGUAGE_MODEL = "llm"
 RUN_ENTRIES = "run.json", "config.yaml", "validation.json", "tensorboard", "checkpoints", "policy", "untrained"
+
+PolicyLike = str | Path | NetworkPolicy | PolicyFactory
+"""A name, a path or a URI, a trained policy, or a rule of the user's."""
+Options = Mapping[str, Any] | Iterable[str]
+"""Changes to a domain's options: values by dotted key, or `key=value` texts."""
 
 
 class Player(NamedTuple):
@@ -24,6 +30,12 @@ class Player(NamedTuple):
     domain: Domain
     options: Settings
     factory: PolicyFactory
+
+    @property
+    def network(self) -> NetworkPolicy | None:
+        """The policy, if it is a trained one."""
+        owner = getattr(self.factory, "__self__", None)
+        return owner if isinstance(owner, NetworkPolicy) else None
 
     def under(self, options: Settings) -> "Player":
         """The same policy with other options, which must leave the domain's `Spec` as it is."""
@@ -47,47 +59,40 @@ class LanguageModel:
 
 
 def load_player(
-    policy: str | Path, domain_name: str | None = None, assignments: Iterable[str] = (), acting: Acting | None = None
+    policy: PolicyLike, domain_name: str | Domain | None = None, assignments: Options = (), acting: Acting | None = None
 ) -> Player:
-    """`assignments` are `key=value` changes to the options. Only code that the caller names is imported.
+    """`assignments` change the options. Only code that the caller names is imported.
 
     `acting` overrides the way of acting that a trained policy has stored. Rules have only their own.
     """
-    named = load_domain(domain_name) if domain_name else None
-    domain = named or domain_of(str(policy))
-    baselines = {f"{domain.name}/{name}": rule for name, rule in domain.baselines.items()} if domain else {}
-    if domain and policy in baselines:
-        return Player(domain, read_options(domain, assignments), baselines[str(policy)])
-    if is_language_model(str(policy), domain):
-        if domain is None:
-            raise InputError(f"{policy}: name its domain too, as in {domain_names()[-1]}/{LANGUAGE_MODEL}")
-        options = read_options(domain, assignments)
-        return Player(domain, options, LanguageModel(domain, options))
+    if acting not in (None, *get_args(Acting)):
+        raise InputError(f"acting: should be {' or '.join(map(repr, get_args(Acting)))}, not {acting!r}")
+    named = as_domain(domain_name)
+    if isinstance(policy, NetworkPolicy):
+        player = _from_network(policy, named or policy.domain, assignments)
+    elif isinstance(policy, str | Path):
+        player = _from_name(policy, named, assignments)
+    elif not callable(policy):
+        raise InputError(f"{policy!r:.60}: is no policy; give a name, a path, a trained policy or a policy factory")
+    elif named is None:
+        raise AdviceError("a policy factory needs its domain, as in", domain=domain_names()[-1])
+    else:
+        player = Player(named, read_options(named, assignments), policy)
+    return player._replace(factory=player.network.with_acting(acting).factory) if acting and player.network else player
 
-    shipped = shipped_policies(domain) if domain else {}
-    path = shipped[str(policy)] if policy in shipped else user_path(policy)
-    if not policy or not path.exists():
-        hint = suggest(str(policy), [*baselines, *shipped])
-        raise InputError(f"{policy}: no such run, checkpoint, export or baseline{hint}")
-    folder = find_export(path)
-    if folder is None:
-        raise InputError(f"{policy}: holds no policy; a run, a checkpoint or an export has a {DESCRIPTION_FILE}")
-    description = Description.read(folder)
-    if named is None and description.domain not in domain_names():
-        raise InputError(
-            f"{folder}: the policy is for the domain {description.domain!r}, which is not installed; "
-            "install it, or give its import path with --domain package.module:DOMAIN"
-        )
-    domain = named or load_domain(description.domain)
-    check_domain(folder, description, domain)
-    options = _stored_options(domain, folder / DESCRIPTION_FILE, description.options, list(assignments))
-    network = NetworkPolicy.load(folder, domain, options)
-    return Player(domain, options, network.with_acting(acting or network.acting).factory)
+
+def as_domain(domain: str | Domain | None) -> Domain | None:
+    return domain if isinstance(domain, Domain) else load_domain(domain) if domain else None
 
 
 def shipped_policies(domain: Domain) -> dict[str, Path]:
     """The folder of each trained policy that comes with the domain, by its full name."""
     return {f"{domain.name}/{name}": folder for name, folder in domain.pretrained.items()}
+
+
+def baselines_of(domain: Domain) -> dict[str, PolicyFactory]:
+    """The domain's rules, by their full names."""
+    return {f"{domain.name}/{name}": rule for name, rule in domain.baselines.items()}
 
 
 def is_language_model(policy: str, domain: Domain | None) -> bool:
@@ -97,12 +102,10 @@ def is_language_model(policy: str, domain: Domain | None) -> bool:
     return domain is not None and policy == f"{domain.name}/{LANGUAGE_MODEL}"
 
 
-def files_of(policy: str | Path) -> list[Path]:
+def files_of(policy: str | Path) -> list[PurePath]:
     """What no output may replace: the policy's own files, and the rest of its run."""
-    path = user_path(policy)
-    export = find_export(path)
-    own = [export / DESCRIPTION_FILE, export / WEIGHTS_FILE] if export else []
-    return own + [path / name for name in RUN_ENTRIES]
+    path, own = resolved(policy), (DESCRIPTION_FILE, WEIGHTS_FILE)
+    return [path.parent / name for name in own] if path.name in own else [path / name for name in own + RUN_ENTRIES]
 
 
 def find_checkpoints(run: Path) -> list[Path]:
@@ -120,33 +123,92 @@ def find_export(path: Path) -> Path | None:
     return next((at for at in [path, path / "policy", *checkpoints] if (at / DESCRIPTION_FILE).exists()), None)
 
 
-def read_options(domain: Domain, assignments: Iterable[str]) -> Settings:
-    """The domain's defaults, with the user's `key=value` changes."""
-    return _options(domain, Document("command line"), assignments)
+@contextmanager
+def fetched(place: str | Path) -> Iterator[Path]:
+    """An input as a local path. A fault in a download is reported under its URI."""
+    if not is_uri(place):
+        yield local_copy(place)
+        return
+    # One file of an export stands for both.
+    uri = re.sub(rf"/({re.escape(DESCRIPTION_FILE)}|{re.escape(WEIGHTS_FILE)})(?=\?|$)", "", str(place))
+    path = local_copy(uri)
+    try:
+        yield path
+    except InputError as error:
+        error.args = (error.args[0].replace(str(path), uri.partition("?")[0].rstrip("/")),)
+        raise
 
 
-def as_assignment(key: str, value: Any) -> str:
-    """What to type after `--option`."""
-    return shlex.quote(f"{key}={value if isinstance(value, str) else json.dumps(value)}")
+def read_options(domain: Domain, assignments: Options) -> Settings:
+    """The domain's defaults, with the user's changes."""
+    return _options(domain, Document("options"), assignments)
 
 
-def _options(domain: Domain, document: Document, assignments: Iterable[str]) -> Settings:
-    for assignment in assignments:
-        document.override(assignment)
+def _from_name(policy: str | Path, named: Domain | None, assignments: Options) -> Player:
+    domain = named or domain_of(str(policy))
+    baselines, shipped = (baselines_of(domain), shipped_policies(domain)) if domain else ({}, {})
+    if domain and policy in baselines:
+        return Player(domain, read_options(domain, assignments), baselines[str(policy)])
+    if is_language_model(str(policy), domain):
+        if domain is None:
+            raise InputError(f"{policy}: name its domain too, as in {domain_names()[-1]}/{LANGUAGE_MODEL}")
+        options = read_options(domain, assignments)
+        return Player(domain, options, LanguageModel(domain, options))
+    with fetched(shipped[str(policy)] if policy in shipped else policy) as path:
+        if not policy or not path.exists():
+            hint = suggest(str(policy), [*baselines, *shipped])
+            raise InputError(f"{policy}: no such run, checkpoint, export or baseline{hint}")
+        if (folder := find_export(path)) is None:
+            raise InputError(f"{policy}: holds no policy; a run, a checkpoint or an export has a {DESCRIPTION_FILE}")
+        return _from_export(folder, named, assignments)
+
+
+def _from_export(folder: Path, named: Domain | None, assignments: Options) -> Player:
+    description = Description.read(folder)
+    if named is None and description.domain not in domain_names():
+        raise AdviceError(
+            f"{folder}: the policy is for the domain {description.domain!r}, which is not installed; "
+            "install it, or give its import path with",
+            domain="package.module:DOMAIN",
+        )
+    domain = named or load_domain(description.domain)
+    check_domain(folder, description, domain)
+    options = _stored_options(domain, folder / DESCRIPTION_FILE, description.options, assignments)
+    return Player(domain, options, NetworkPolicy.load(folder, domain, options).factory)
+
+
+def _from_network(network: NetworkPolicy, domain: Domain, assignments: Options) -> Player:
+    """It is already in the user's hands, so it keeps even the options that name code."""
+    if domain.name != network.domain.name:
+        raise InputError(f"the policy is for the domain {network.domain.name!r}, not {domain.name!r}")
+    options = _options(domain, Document.of("options", network.options.model_dump()), assignments)
+    if domain.spec(options) != network.spec:
+        # Loading is what knows whether the weights fit other sizes.
+        with staging() as folder:
+            network.save(folder)
+            try:
+                network = NetworkPolicy.load(folder, domain, options)
+            except InputError as error:
+                raise InputError(str(error).removeprefix(f"{folder}: ")) from error
+    return Player(domain, options, network.factory)
+
+
+def _options(domain: Domain, document: Document, assignments: Options) -> Settings:
+    document.apply(assignments)
     with document.checking(domain.options, ()):
         return domain.options.model_validate(document.data)
 
 
-def _stored_options(domain: Domain, path: Path, stored: dict[str, Any], assignments: list[str]) -> Settings:
+def _stored_options(domain: Domain, path: Path, stored: dict[str, Any], assignments: Options) -> Settings:
     """Options that name code are left out of the stored ones, and the user has to give them."""
     document = Document(str(path), {key: value for key, value in stored.items() if key not in domain.code_options})
     options = _options(domain, document, assignments)
     defaults = domain.options().model_dump(mode="json")
-    needed = [
-        f"--option {as_assignment(key, value)}"
+    needed = {
+        key: value
         for key, value in stored.items()
         if key in domain.code_options and key not in document.data and value != defaults[key]
-    ]
+    }
     if needed:
-        raise InputError(f"{path}: the policy's options name code; if you trust it, add {' '.join(needed)}")
+        raise AdviceError(f"{path}: the policy's options name code; if you trust it, add", options=needed)
     return options

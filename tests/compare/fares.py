@@ -45,11 +45,16 @@ class Trip:
 
 
 class FareSimulator(Simulator):
-    def __init__(self, trip, options):
-        self.trip, self.options = trip, options
+    def __init__(self, supply, options):
+        self.supply, self.options = supply, options
 
     def reset(self):
+        self.trip = self.supply(0)
+        return self.rows()
+
+    def rows(self):
         rows = Rows.blank(self.trip.agent_count, SPEC)
+        rows.agent[:] = range(self.trip.agent_count)
         rows.observation[:], rows.mask[:] = [self.options.weights[name] for name in ("time", "cost")], True
         return rows
 
@@ -59,7 +64,7 @@ class FareSimulator(Simulator):
         )
         lost = {"lost_time": hours * self.options.weights["time"], "lost_money": cost * self.options.weights["cost"]}
         metrics = {"score": -sum(lost.values()), "time": hours, "cost": cost, **lost}
-        rows = self.reset()
+        rows = self.rows()
         rows.status[:] = ENDED
         rows.episodes.append(Episode(0, self.trip, metrics))
         return rows
@@ -92,7 +97,7 @@ class Fares(Domain):
         return [Trip("generated", Generator.model_validate(scenarios).travellers)]
 
     def simulator(self, scenes, supply, options, record=False):
-        return FareSimulator(supply(0), options)
+        return FareSimulator(supply, options)
 
     def appraise(self, scenario, options, metrics):
         if self.log:

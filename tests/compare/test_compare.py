@@ -9,9 +9,9 @@ import cloudpickle
 import pytest
 
 from compare.fares import FARES, NAME, WAYS, always, save_policy
-from wayside.cli import episode_progress as tally
+from wayside.cli import episode_progress
 from wayside.cli.main import main
-from wayside.judging import matches, workers
+from wayside.judging import matches, parallel
 from wayside.player import load_player
 
 COMPARE = ["compare", "--domain", NAME]
@@ -91,7 +91,11 @@ def test_options_that_change_the_score_must_be_settled(capsys):
     save_policy("taxed", tax=10)
     save_policy("free")
     assert main([*COMPARE, "taxed", "fares/plane", "free", "fares/pair"]) == 2
-    assert "taxed was trained with tax=10.0 and free with tax=0" in capsys.readouterr().err
+    error = capsys.readouterr().err
+    assert ("taxed was trained with tax=10.0 and free with tax=0" in error, "--option tax=10.0" in error) == (
+        True,
+        True,
+    )
     [difference] = found("taxed", "free", "fares/pair", "--option", "tax=3")["differences"]
     assert (difference["mean"], difference["equal"]) == (0, 10)
 
@@ -181,7 +185,7 @@ def test_an_unknown_metric_stops_at_the_first_match(capsys):
 
 
 def test_a_log_gets_lines_of_progress(monkeypatch, capsys):
-    monkeypatch.setattr(tally, "PLAIN_LINE_SECONDS", 0)
+    monkeypatch.setattr(episode_progress, "PLAIN_LINE_SECONDS", 0)
     found(*RULES, "fares/pair", "--episodes", "3", "--workers", "1")
     assert capsys.readouterr().err == "2 of 6 episodes\n4 of 6 episodes\n"
 
@@ -190,12 +194,21 @@ def test_a_log_gets_lines_of_progress(monkeypatch, capsys):
 def test_results_are_identical_wherever_they_are_played(where, monkeypatch, request, capsys):
     save_policy("net")
     Path("unlucky.json").write_text("13")
-    words = ["fares/random", "net", "fares/plane", "fares/crowd", "fares/pair", "--episodes", "11"]
+    words = [
+        "fares/random",
+        "net",
+        "fares/plane",
+        "fares/crowd",
+        "fares/pair",
+        "--episodes",
+        "11",
+        "--acting",
+        "sampled",
+    ]
     alone = found(*words, "--workers", "1")
     monkeypatch.setattr(FARES, "log", Path("log").absolute())
-    monkeypatch.setattr(workers, "START_SECONDS", 0)
-    monkeypatch.setattr(matches, "TASKS_PER_PROCESS", 4)
-    monkeypatch.setattr(matches, "TASKS_ON_CLUSTER", 8)
+    monkeypatch.setattr(parallel, "paying_workers", lambda seconds, left: left)
+    monkeypatch.setattr(matches, "MAX_TASKS", 8)
     if where == "cluster":
         request.getfixturevalue("ray_running")
         monkeypatch.setenv("RAY_ADDRESS", "auto")

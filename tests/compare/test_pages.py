@@ -28,7 +28,7 @@ def run():
     Path("trip.yaml").write_text(json.dumps(config, ensure_ascii=False), encoding="utf-8")
     place = locate("run")
     describe(place, load_experiment("trip.yaml"), None)
-    events = EventLog(place / "tensorboard", Path(), lambda *_: True)
+    events = EventLog(place / "tensorboard", lambda *_: True)
     for step, stage in {100: 1, 200: 2, 300: 2, 400: 2}.items():
         events.add({"episode/score": step / -50, "curriculum/stage": stage}, step)
     events.add({"validation/score": -5, "validation/best_baseline": -6}, 300)

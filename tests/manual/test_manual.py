@@ -5,11 +5,12 @@ import shlex
 from pathlib import Path
 
 import pytest
+import typer
 
 from shared_data import ECML, RESCO, needs_data, needs_resco
-from wayside.cli import main as cli
+from wayside.cli.main import app
 from wayside.config import find_config, is_sweep, load_experiment, shipped_configs
-from wayside.config.document import Document
+from wayside.document import Document
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
 from wayside_envs.rail.files.writing import write_scenario
@@ -81,9 +82,13 @@ def test_commands_parse():
     scripts = [script.replace("\\\n", "") for page in PAGES for script in blocks(page, "sh")]
     lines = [found for script in scripts for found in re.findall(r"(?:^| )wayside ([^&|>\n]*)", script, re.MULTILINE)]
     assert len(lines) > 20
+    group = typer.main.get_command(app)
     for line in lines:
-        words = shlex.split(line, comments=True)
-        assert cli._parse(words).command == words[0]
+        name, *words = shlex.split(line, comments=True)
+        if name.startswith("-"):
+            assert name in [flag for option in group.params for flag in option.opts]
+        else:
+            group.commands[name].make_context(name, words)
 
 
 def test_links_lead_to_a_file_and_a_heading_and_the_readme_lists_every_page():

@@ -125,7 +125,7 @@ def test_ctrl_c_is_quiet_and_keeps_an_earlier_result(capsys, monkeypatch):
 def test_a_shipped_policy_is_played_listed_and_suggested_by_name(capsys, monkeypatch):
     NetworkPolicy(RELAY, Options(), {"shared": [(np.eye(3), np.zeros(3))]}).save(Path("shipped"))
     monkeypatch.setattr(RELAY, "pretrained", {"champion": Path("shipped")})
-    monkeypatch.setattr("wayside.cli.commands.domain_names", lambda: ["relay_domain:RELAY"])
+    monkeypatch.setattr("wayside_envs.registry.domain_names", lambda: ["relay_domain:RELAY"])
     assert main([*FASTEST[:3], "relay/champion", "relay/pair", "--json", "named.json"]) == 0
     assert main([*FASTEST[:3], "shipped", "relay/pair", "--json", "stored.json"]) == 0
     assert Path("named.json").read_text() == Path("stored.json").read_text()
@@ -139,8 +139,8 @@ def test_a_shipped_policy_is_played_listed_and_suggested_by_name(capsys, monkeyp
 def test_list_shows_configs_scenarios_and_policies(capsys, monkeypatch):
     Path("quick.yaml").write_text("# A short race.\n# More.\n")
     NetworkPolicy(RELAY, Options(), {"shared": [(np.eye(3), np.zeros(3))]}).save(Path("runs/mine/policy"))
-    monkeypatch.setattr("wayside.cli.commands.shipped_configs", lambda: {"quick": Path("quick.yaml")})
-    monkeypatch.setattr("wayside.cli.commands.domain_names", lambda: ["relay_domain:RELAY"])
+    monkeypatch.setattr("wayside.config.shipped_configs", lambda: {"quick": Path("quick.yaml")})
+    monkeypatch.setattr("wayside_envs.registry.domain_names", lambda: ["relay_domain:RELAY"])
     assert main(["list"]) == 0
     lines = {" ".join(line.split()) for line in capsys.readouterr().out.splitlines()}
     assert {"quick A short race.", "relay/pair Two runners", "relay/fastest Sprints whenever it may."} <= lines
@@ -155,6 +155,7 @@ def imported_by(*command):
 
 
 def test_help_and_evaluate_import_nothing_that_they_do_not_need():
-    assert imported_by("--help") & {"argparse", "numpy", "pydantic", "rich"} == {"argparse"}
+    assert imported_by("--help") & {"typer", "numpy", "pydantic", "rich"} == {"typer"}
     NetworkPolicy(RELAY, Options(), {"shared": [(np.eye(3), np.zeros(3))]}).save(Path("export"))
-    assert imported_by(*FASTEST[:3], "export", "relay/pair") & {"safetensors", "ray", "torch"} == {"safetensors"}
+    imported = imported_by(*FASTEST[:3], "export", "relay/pair", "--json", "scores.json")
+    assert imported & {"safetensors", "ray", "torch", "pyarrow", "joblib", "scipy"} == {"safetensors"}

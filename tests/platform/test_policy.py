@@ -106,10 +106,10 @@ def test_weights_that_are_not_numbers_are_refused():
 @pytest.mark.parametrize(
     ("changes", "advice"),
     [
-        ({"domain": "bystander:DOMAIN"}, "--domain package.module:DOMAIN"),
+        ({"domain": "bystander:DOMAIN"}, "domain='package.module:DOMAIN'"),
         (
             {"domain": "pettingzoo", "domain_version": 1, "options": {"env": "bystander:env"}},
-            "--option env=bystander:env",
+            "options={'env': 'bystander:env'}",
         ),
     ],
 )
@@ -125,6 +125,6 @@ def test_code_that_only_the_export_names_is_not_imported(folder, monkeypatch, ch
 def test_a_pettingzoo_policy_loads_once_the_user_names_its_code():
     options = PETTINGZOO.options(env="zoo_games:Nim", kwargs={"sticks": 7})
     NetworkPolicy(PETTINGZOO, options, {"shared": random_layers(0, (1, 2))}).save(Path("export"))
-    with pytest.raises(InputError, match=r"""add --option 'kwargs=\{"sticks": 7\}'$"""):
+    with pytest.raises(InputError, match=r"add options={'kwargs': {'sticks': 7}}$"):
         load_player("export", None, ["env=zoo_games:Nim"])
     assert load_player("export", None, ["env=zoo_games:Nim", 'kwargs={"sticks": 7}']).options == options

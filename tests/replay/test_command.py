@@ -62,7 +62,7 @@ def test_one_of_several_files_is_picked_and_no_input_is_overwritten(capsys):
             archive.write(name)
     both, saved = ["replay", "rail/greedy", "both.zip"], Path("both.zip").read_bytes()
     assert "holds 2 scenarios; choose one, as in --pick a" in refusal(capsys, *both)
-    assert "--pick c: both.zip holds no such scenario" in refusal(capsys, *both, "--pick", "c")
+    assert "both.zip: holds no scenario 'c'" in refusal(capsys, *both, "--pick", "c")
     Path("link.html").symlink_to("both.zip")
     assert "is among the inputs" in refusal(capsys, *both, "--pick", "b", "--out", "link.html")
     assert Path("both.zip").read_bytes() == saved

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sumo_street import write
-from wayside.evaluate import play_episode
+from wayside.judging.episodes import play_episode
 from wayside.player import load_player
 from wayside.replays import recording as recordings
 from wayside.replays.live import LiveView

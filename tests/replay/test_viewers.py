@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import ImageColor
 
-from wayside.evaluate import play_out
+from wayside.judging.episodes import play_out
 from wayside.replays.picture import Painter
 from wayside.replays.recording import Camera, viewer_of
 from wayside_envs.drawing import AMBER, BLUE

@@ -1,6 +1,5 @@
 """`wayside bench`: our speed beside each peer's, measured in the same run."""
 
-import json
 import os
 import platform
 from pathlib import Path
@@ -9,13 +8,14 @@ from wayside.cli.progress import Display, open_display
 from wayside.cli.terminal import print_table
 from wayside.config import MAX_DECISIONS, Config, Experiment
 from wayside.launcher import prepare_ray, ray_session
+from wayside.storage.outputs import as_json, write_output
 from wayside_envs.contract import Domain, Peer, Source
 
 STOCK_TARGET, BARE_TARGET, AGENT_STEPS_TARGET = 5, 0.65, 25
 
 
 def bench(
-    cases: list[tuple[Domain, Source]], seconds: float, json_path: Path | None = None, learning: bool = True
+    cases: list[tuple[Domain, Source]], seconds: float, json_path: str | Path | None = None, learning: bool = True
 ) -> None:
     """Each measurement lasts at least `seconds`, not counting its start-up."""
     lines = []
@@ -33,7 +33,7 @@ def bench(
         figures = [{"domain": name, "agents": count, **_figures(peer)} for name, count, peer in lines]
         names = ", ".join(dict.fromkeys(domain.name for domain, _ in cases))
         document = {"domain": names, "seconds": seconds, "machine": machine, "lines": figures}
-        json_path.write_text(json.dumps(document, indent=2) + "\n")
+        write_output(json_path, as_json(document))
 
 
 def learning_peers(experiment: Experiment, seconds: float, display: Display) -> list[Peer]:

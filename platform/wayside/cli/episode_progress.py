@@ -12,19 +12,18 @@ PLAIN_LINE_SECONDS = 10
 
 
 @contextmanager
-def counting(total: int) -> Iterator[Callable[[int], None]]:
-    """Gives a function that adds episodes. A terminal shows a bar; anything else gets a line now and then."""
-    columns, is_terminal = (*Progress.get_default_columns(), MofNCompleteColumn()), sys.stderr.isatty()
-    bar = Progress(*columns, console=Console(stderr=True), transient=True)
-    task, played, last_line = bar.add_task("Episodes", total=total), 0, time.monotonic()
+def counting() -> Iterator[Callable[[int, int], None]]:
+    """Gives a function of the episodes played and in all. A terminal shows a bar; anything else gets lines."""
+    console, has_bar = Console(stderr=True), sys.stderr.isatty()
+    bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True)
+    task, last_line = bar.add_task("Episodes", total=None), time.monotonic()
 
-    def add(episodes: int) -> None:
-        nonlocal played, last_line
-        played += episodes
-        bar.update(task, completed=played)
-        if not is_terminal and played < total and time.monotonic() - last_line >= PLAIN_LINE_SECONDS:
+    def show(played: int, total: int) -> None:
+        nonlocal last_line
+        bar.update(task, completed=played, total=total)
+        if not has_bar and 0 < played < total and time.monotonic() - last_line >= PLAIN_LINE_SECONDS:
             last_line = time.monotonic()
             print(f"{played:,} of {total:,} episodes", file=sys.stderr, flush=True)
 
-    with bar if is_terminal else nullcontext():
-        yield add
+    with bar if has_bar else nullcontext():
+        yield show

@@ -30,19 +30,19 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numbers: b
     console.print()
 
 
-def print_split_table(labels: Sequence[str], columns: Mapping[str, Sequence[str]]) -> None:
+def print_split_table(labels: Sequence[str], columns: Mapping[str, Sequence[str]], corner: str = "") -> None:
     """Columns that would not fit go into further tables, each with the rows' labels again."""
-    room, used = Console().width - _width(labels), 0
+    free, used = Console().width - _width([corner, *labels]), 0
     tables: list[list[str]] = []
     for title, cells in columns.items():
         width = COLUMN_GAP + _width([title, *cells])
-        if not tables or used + width > room:
+        if not tables or used + width > free:
             tables.append([])
             used = 0
         tables[-1].append(title)
         used += width
     for titles in tables:
-        print_table(["", *titles], zip(labels, *(columns[title] for title in titles), strict=True))
+        print_table([corner, *titles], zip(labels, *(columns[title] for title in titles), strict=True))
 
 
 def _width(cells: Iterable[str]) -> int:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from wayside.config.document import Document, Key
+from wayside.document import Document, Key
 from wayside.player import find_export, shipped_policies
 from wayside.policy import NetworkPolicy, policy_ids
 from wayside_envs.contract import Domain, Settings, Source, Spec

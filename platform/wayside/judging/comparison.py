@@ -1,4 +1,4 @@
-"""What `wayside compare` finds: as data, as tables on the terminal, and as CSV."""
+"""What a comparison finds: as data, as tables and as CSV."""
 
 import csv
 import io
@@ -10,17 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from wayside.cli.terminal import print_split_table, printable
-from wayside.evaluate import cell
 from wayside.judging.matches import Results
 from wayside.judging.statistics import PairedSample, metric_means
+from wayside.judging.tables import SAME, Table, cell, signed
 from wayside_envs.spreadsheet import inert
 
 ALL_PAIRS_UP_TO = 5
-"""With more policies, the terminal shows each against the first only."""
+"""With more policies, the tables show each against the first only."""
 LONG_LABEL = 24
-SAME = 1e-9
-"""Two values that differ by less than this share are equal."""
 
 
 def compare(results: Results, metric: str = "score") -> dict[str, Any]:
@@ -52,46 +49,29 @@ def compare(results: Results, metric: str = "score") -> dict[str, Any]:
     }
 
 
-def print_findings(found: Mapping[str, Any]) -> None:
+def comparison_tables(found: Mapping[str, Any]) -> list[Table]:
     """The details first, so that the verdict is what stays on the screen."""
     metric, short = found["metric"], _short_labels([entry["policy"] for entry in found["policies"]])
-    policies = {short[entry["policy"]]: entry for entry in found["policies"]}
+    policies, tables = {short[entry["policy"]]: entry for entry in found["policies"]}, []
     if len(scenarios := [*found["policies"][0]["scenarios"]]) > 1:
-        print(printable(f"Mean {metric} by scenario:"))
-        print_split_table(scenarios, {name: [*map(cell, own["scenarios"].values())] for name, own in policies.items()})
+        columns = {name: [*map(cell, own["scenarios"].values())] for name, own in policies.items()}
+        tables.append(Table(scenarios, columns, f"Mean {metric} by scenario"))
     means = {name: own["metrics"] for name, own in policies.items()}
     keys = dict.fromkeys(key for own in means.values() for key in own if key != metric)
     if others := [key for key in keys if any(own.get(key) != 0 for own in means.values())]:
-        print("Means of the other metrics:")
-        print_split_table(others, {name: [cell(own.get(key)) for key in others] for name, own in means.items()})
+        columns = {name: [cell(own.get(key)) for key in others] for name, own in means.items()}
+        tables.append(Table(others, columns, "Means of the other metrics"))
 
     titles = {"mean": "mean", "mean_interval": "95% interval", "iqm": "IQM", "iqm_interval": "interval of IQM"}
-    print(printable(f"Statistics of {metric}:"))
-    print_split_table([*policies], {titles[key]: [cell(own[key]) for own in policies.values()] for key in titles})
+    columns = {titles[key]: [cell(own[key]) for own in policies.values()] for key in titles}
+    tables.append(Table([*policies], columns, f"Statistics of {metric}"))
     for against in [*short][: -1 if len(short) <= ALL_PAIRS_UP_TO else 1]:
         pairs = [pair for pair in found["differences"] if pair["against"] == against]
         columns = {titles[key]: [signed(pair[key]) for pair in pairs] for key in ("mean", "mean_interval")}
         columns |= {key: [cell(pair[key]) for pair in pairs] for key in ("above", "equal", "below")}
-        print(printable(f"Differences from {short[against]}, in the same episodes:"))
-        print_split_table([short[pair["policy"]] for pair in pairs], columns)
-
-    if count := found["left_out"]:
-        print(printable(f"Left out for all, since some policy has no {metric} there: {count:,} of the episodes."))
-    if found["counted"] > 1 and found["resampled"] == "scenarios":
-        print("With one episode of a scenario, the intervals are over scenarios.")
-
-
-def signed(value: float | list[float] | None) -> str:
-    """A difference or its interval. A small one keeps two digits."""
-    if isinstance(value, list):
-        return " to ".join(map(signed, value))
-    if value is None or math.isnan(value):
-        return "-"
-    if abs(value) < SAME:
-        return "0"
-    if abs(value) < 0.001:
-        return np.format_float_positional(value, precision=2, fractional=False, sign=True)
-    return ("+" if value > 0 else "") + cell(value)
+        caption = f"Differences from {short[against]}, in the same episodes"
+        tables.append(Table([short[pair["policy"]] for pair in pairs], columns, caption))
+    return tables
 
 
 def statistics_csv(found: Mapping[str, Any]) -> bytes:

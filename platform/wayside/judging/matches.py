@@ -1,30 +1,30 @@
-"""Playing several policies on the same scenarios and seeds."""
+"""The one way in which episodes are judged: any number of policies, on the same scenarios and seeds."""
 
 import functools
 import math
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from wayside.cli.episode_progress import counting
-from wayside.evaluate import play_episode
-from wayside.judging.cluster import on_ray
+from wayside.judging.episodes import play_episode
+from wayside.judging.parallel import in_processes, on_ray
 from wayside.judging.statistics import UNBOUNDED, Bounds, PairedSample
-from wayside.judging.workers import in_processes
 from wayside.player import Player
-from wayside_envs.contract import Source, random_policy
+from wayside_envs.contract import Source
 from wayside_envs.errors import InputError
 from wayside_envs.registry import suggest
 
 MAX_EPISODES = 1_000_000
-TASKS_PER_PROCESS = 100
-TASKS_ON_CLUSTER = 2000
+MAX_TASKS = 2000
+
+Progress = Callable[[int, int], None]
+"""Is told how many episodes have been played, and how many there are."""
 
 
 class Match(NamedTuple):
@@ -74,28 +74,19 @@ class _Schedule:
     sources: list[Source]
     seeds: Sequence[int]
     appraise: bool
+    save_as: Sequence[Sequence[Path]] | None
     task_size: int
-
-    def prepare(self) -> None:
-        """Compile or load the simulator."""
-        domain, options, _ = self.players[0]
-        scenario = min(self.sources, key=lambda source: source.max_agents).draw(self.seeds[0])
-        simulator = domain.simulator(1, lambda _: scenario, options)
-        rows = simulator.reset()
-        if not rows.episodes:
-            simulator.step(random_policy(simulator, 0)(rows))
 
     def run(self, task: int) -> list[Match]:
         numbers = range(len(self.sources) * len(self.seeds))[task * self.task_size :][: self.task_size]
-        # With the same number of threads everywhere, matrix products round the same way.
-        with _thread_pools(len(sys.modules)).limit(limits=1):
+        with single_threaded():
             return [self._play(*divmod(number, len(self.sources))) for number in numbers]
 
     def _play(self, turn: int, source: int) -> Match:
         """All in one process, where the domain appraises the scenario once."""
-        seed = self.seeds[turn]
+        seed, stem = self.seeds[turn], self.save_as[source][turn] if self.save_as else None
         scenario = self.sources[source].draw(seed)
-        metrics = [play_episode(*player, scenario, seed, appraise=self.appraise) for player in self.players]
+        metrics = [play_episode(*player, scenario, seed, stem, self.appraise) for player in self.players]
         return Match(scenario.agent_count, metrics)
 
 
@@ -107,28 +98,42 @@ def play_all(
     appraise: bool = True,
     metric: str = "score",
     cluster: bool = False,
+    progress: Progress | None = None,
+    save_as: Sequence[Sequence[Path]] | None = None,
 ) -> Results:
     """On this machine's cores, or on the Ray cluster that RAY_ADDRESS names; at most `workers` matches at a time.
 
-    Stops after the first match if that has no `metric`.
+    Stops after the first match if that has no `metric`. `save_as` names a single player's actions by source and seed.
     """
     count = len(sources) * len(seeds)
-    if count * len(players) > MAX_EPISODES:
-        raise InputError(f"--episodes: this makes {count * len(players):,} episodes, and the limit is {MAX_EPISODES:,}")
-    workers = workers or (TASKS_ON_CLUSTER if cluster else joblib.cpu_count())
-    size = math.ceil(count / (TASKS_ON_CLUSTER if cluster else workers * TASKS_PER_PROCESS))
-    schedule = _Schedule([*players.values()], [*sources.values()], seeds, appraise, size)
-    spread = on_ray if cluster else in_processes
+    if (total := count * len(players)) > MAX_EPISODES:
+        raise InputError(f"episodes: this makes {total:,} in all, and the limit is {MAX_EPISODES:,}")
+    if workers is not None and workers < 1:
+        raise InputError(f"workers: should be at least 1, or None for one on each core, not {workers}")
+    size, played = math.ceil(count / MAX_TASKS) or 1, 0
+    schedule = _Schedule([*players.values()], [*sources.values()], seeds, appraise, save_as, size)
     finished: dict[int, list[Match]] = {}
-    with closing(spread(schedule, math.ceil(count / size), workers)) as coming, counting(count * len(players)) as add:
-        for task, matches in coming:
-            if task == 0:
-                _check_metric(metric, matches[0], next(iter(sources)))
-            finished[task] = matches
-            add(len(matches) * len(players))
+
+    def receive(task: int, matches: list[Match]) -> None:
+        nonlocal played
+        if task == 0:
+            _check_metric(metric, matches[0], next(iter(sources)))
+        finished[task] = matches
+        played += len(matches) * len(players)
+        if progress:
+            progress(played, total)
+
+    if progress:
+        progress(0, total)
+    (on_ray if cluster else in_processes)(schedule.run, math.ceil(count / size), workers, receive)
     in_order = [match for task in sorted(finished) for match in finished[task]]
     by_source = [in_order[index :: len(sources)] for index in range(len(sources))]
     return Results([*players], [*sources], seeds, by_source, schedule.players[0].domain.score_range)
+
+
+def single_threaded() -> AbstractContextManager[object]:
+    """With the same number of threads everywhere, matrix products round the same way."""
+    return _thread_pools(len(sys.modules)).limit(limits=1)
 
 
 @functools.lru_cache(1)
@@ -140,4 +145,4 @@ def _thread_pools(modules: int) -> ThreadpoolController:
 def _check_metric(metric: str, match: Match, scenario: str) -> None:
     known = [*dict.fromkeys(name for own in match.metrics for name in own)]
     if metric not in known:
-        raise InputError(f"--metric: {scenario} has no metric {metric!r}{suggest(metric, known)}")
+        raise InputError(f"metric: {scenario} has no metric {metric!r}{suggest(metric, known)}")

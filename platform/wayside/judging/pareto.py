@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wayside.cli.terminal import print_table
-from wayside.evaluate import cell
-from wayside.judging.matches import play_all
+from wayside.judging.matches import Progress, play_all
+from wayside.judging.tables import Table, cell
 from wayside.player import Player
 from wayside_envs.contract import Source
 
@@ -41,13 +40,17 @@ def undominated(outcomes: np.ndarray) -> np.ndarray:
 
 
 def trace_front(
-    player: Player, sources: Mapping[str, Source], seeds: Sequence[int], workers: int | None = None
+    player: Player,
+    sources: Mapping[str, Source],
+    seeds: Sequence[int],
+    workers: int | None = None,
+    progress: Progress | None = None,
 ) -> list[Point]:
     """Every weighting meets the same scenarios and seeds."""
     domain, grid = player.domain, weight_grid(player.domain.objectives)
     options = [domain.options.model_validate(player.options.model_dump() | {"weights": weights}) for weights in grid]
     players = {str(index): player.under(own) for index, own in enumerate(options)}
-    results = play_all(players, sources, seeds, workers, appraise=False)
+    results = play_all(players, sources, seeds, workers, appraise=False, progress=progress)
     outcomes = np.transpose([results.values(name).mean(axis=(1, 2)) for name in domain.objectives])
     scores = results.values("score").mean(axis=(1, 2))
     return [
@@ -58,19 +61,10 @@ def trace_front(
     ]
 
 
-def front_table(points: Sequence[Point]) -> tuple[list[str], list[list[str]]]:
-    """The header and the rows."""
+def front_table(points: Sequence[Point]) -> Table:
     names = [*points[0].weights]
-    rows = [
-        [
-            " / ".join(f"{weight:.0%}" for weight in point.weights.values()),
-            *map(cell, [*point.objectives.values(), point.score]),
-            "yes" if point.on_front else "",
-        ]
-        for point in points
-    ]
-    return [f"weights: {' / '.join(names)}", *names, "score", "on the front"], rows
-
-
-def print_front(points: Sequence[Point]) -> None:
-    print_table(*front_table(points))
+    labels = [" / ".join(f"{weight:.0%}" for weight in point.weights.values()) for point in points]
+    columns = {name: [cell(point.objectives[name]) for point in points] for name in names}
+    columns["score"] = [cell(point.score) for point in points]
+    columns["on the front"] = ["yes" if point.on_front else "" for point in points]
+    return Table(labels, columns, corner=f"weights: {' / '.join(names)}")

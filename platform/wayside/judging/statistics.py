@@ -1,6 +1,7 @@
 """Means, interquartile means and paired differences, and the one 95% confidence interval that they all get."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -47,6 +48,18 @@ def metric_means(rows: Sequence[Mapping[str, Any]]) -> dict[str, float]:
         values = [row[name] for row in rows if not math.isnan(row.get(name, math.nan))]
         means[name] = float(np.mean(values)) if values else math.nan
     return means
+
+
+def scenario_numbers(rows: Sequence[Mapping[str, Any]]) -> list[int]:
+    """For each episode. A name and seed that come again belong to another scenario of that name."""
+    copies: Counter[tuple[Any, Any]] = Counter()
+    numbers: dict[tuple[Any, int], int] = {}
+    found = []
+    for index, row in enumerate(rows):
+        episode = row.get("scenario"), row.get("seed", index)
+        copies[episode] += 1
+        found.append(numbers.setdefault((episode[0], copies[episode]), len(numbers)))
+    return found
 
 
 class PairedSample:

@@ -99,7 +99,7 @@ class Camera(Simulator):
     recording: Recording
 
     def __init__(self, viewer: Viewer) -> None:
-        self._viewer = viewer
+        self._viewer, self.continuous = viewer, viewer.simulator.continuous
         self._row_count = 0
 
     def reset(self) -> Rows:
@@ -113,7 +113,8 @@ class Camera(Simulator):
     def _run_on(self, rows: Rows) -> Rows:
         parts = [self._film(rows)]
         while not rows.episodes and not (rows.status == CHOOSING).any():
-            rows = self._viewer.step(np.zeros(len(rows.agent), np.int64))
+            ignored = np.zeros(rows.mask.shape, np.float32) if self.continuous else np.zeros(len(rows.agent), np.int64)
+            rows = self._viewer.step(ignored)
             parts.append(self._film(rows))
         self._row_count = len(rows.agent)
         return Rows.concatenate(parts)

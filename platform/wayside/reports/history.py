@@ -1,25 +1,19 @@
 """What a run's folder says about its training. Reading it imports no domain and takes no lock."""
 
-import json
-from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from wayside.config.document import Document
-from wayside.storage.events import PREFIX
+from wayside.document import Document
+from wayside.player import fetched
+from wayside.storage.events import Curve, read_curves
 from wayside.storage.run_description import CONFIG_FILE, FORMAT, RUN_FILE
 from wayside.storage.run_folder import EVENTS
+from wayside.storage.versioned import read_versioned
 from wayside_envs.errors import InputError
-
-
-class Curve(NamedTuple):
-    decisions: np.ndarray
-    values: np.ndarray
 
 
 class Stage(NamedTuple):
@@ -45,15 +39,14 @@ class History:
         return max((int(curve.decisions[-1]) for curve in self.curves.values()), default=0)
 
 
-def read_history(run: Path) -> History:
+def read_history(run: str | Path) -> History:
+    with fetched(run) as folder:
+        return _read_folder(folder)
+
+
+def _read_folder(run: Path) -> History:
     _check_is_run(run)
-    try:
-        description = json.loads((run / RUN_FILE).read_bytes())
-        is_newer = description["format"] > FORMAT
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
-        raise InputError(f"{run / RUN_FILE}: damaged, or not the description of a run") from error
-    if is_newer:
-        raise InputError(f"{run / RUN_FILE}: has format {description['format']}, and this Wayside reads up to {FORMAT}")
+    description = read_versioned(run / RUN_FILE, "the description of a run", FORMAT)
     config = Document.read(run / CONFIG_FILE).data
     try:
         listed = config["curriculum"]["stages"]
@@ -63,7 +56,7 @@ def read_history(run: Path) -> History:
         name, started = str(description["name"]), description["started"][:16].replace("T", " ")
     except (LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{run}: {CONFIG_FILE} or {RUN_FILE} is damaged: {error!r:.60}") from error
-    curves = _read_curves(run / EVENTS)
+    curves = read_curves(run / EVENTS)
     stages = _stages(curves["curriculum/stage"], names) if "curriculum/stage" in curves else []
     return History(name, [*facts, f"started {started}"], curves, stages, len(names))
 
@@ -75,17 +68,6 @@ def _check_is_run(run: Path) -> None:
         nearby = [*sorted(run.glob(f"trials/*/{RUN_FILE}")), *(folder / RUN_FILE for folder in run.parents[:3])]
         hint = next((f"; did you mean {file.parent}?" for file in nearby if file.is_file()), "")
         raise InputError(f"{run}: is not the folder of one run, which has a {RUN_FILE}{hint}")
-
-
-def _read_curves(folder: Path) -> dict[str, Curve]:
-    """The loader stops at a record that is damaged or still being written."""
-    points: dict[str, dict[int, float]] = defaultdict(dict)
-    for file in sorted(folder.glob(f"{PREFIX}*")):
-        for event in LegacyEventFileLoader(str(file.absolute())).Load():
-            for value in event.summary.value:
-                if value.HasField("simple_value"):
-                    points[value.tag][event.step] = value.simple_value
-    return {tag: Curve(*np.transpose(sorted(own.items()))) for tag, own in points.items()}
 
 
 def _stages(curve: Curve, names: list[str]) -> list[Stage]:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -47,6 +48,15 @@ def page(title: str, body: Markup, data: Any = None, script: str = "", style: st
         data=Markup(pydantic_core.to_json(data, inf_nan_mode="null").decode().replace("<", "\\u003c")),
         script=Markup(script),
     ).encode(errors="replace")
+
+
+def html_table(header: Sequence[str], rows: Iterable[Sequence[str]], caption: str = "") -> Markup:
+    def line(tag: str, cells: Sequence[str]) -> Markup:
+        return Markup("<tr>{}</tr>\n").format(Markup().join(Markup("<{0}>{1}</{0}>").format(tag, own) for own in cells))
+
+    frame = Markup('<div class="wide"><table>{}\n<thead>{}</thead>\n<tbody>{}</tbody></table></div>')
+    title = caption and Markup("<caption>{}</caption>").format(caption)
+    return frame.format(title, line("th", header), Markup().join(line("td", row) for row in rows))
 
 
 def asset(package: str, name: str) -> str:

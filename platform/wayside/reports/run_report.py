@@ -1,80 +1,87 @@
-"""`wayside report`: a run's curves, and its policy played beside the baselines."""
+"""The report on a run: its curves, and its policy played beside the baselines."""
 
-import sys
-from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from markupsafe import Markup
 
-from wayside.cli.outputs import check_output_file, writing
-from wayside.cli.terminal import printable
-from wayside.evaluate import metric_means
-from wayside.judging.lineup import open_scenarios
-from wayside.judging.matches import Results, play_all
+from wayside.judging.advice import AdviceError
+from wayside.judging.lineup import Scenarios, open_scenarios
+from wayside.judging.matches import Progress, Results, play_all
 from wayside.judging.pareto import trace_front
-from wayside.player import Player, files_of, find_export, load_player
+from wayside.judging.statistics import metric_means
+from wayside.player import Options, Player, baselines_of, fetched, find_export, load_player
+from wayside.policy import Acting
 from wayside.reports import sections
-from wayside.reports.history import read_history
-from wayside_envs.contract import Source
+from wayside.reports.history import History
+from wayside_envs.contract import Domain, Source
 from wayside_envs.errors import InputError
-from wayside_envs.paths import user_path
 
-REPORT_FILE = "report.html"
 POLICY_LABEL = "this policy"
 MOST_AGENTS = 1000
 
 
-def write_report(arguments: Namespace) -> None:
-    run = arguments.run
-    out, history = arguments.out or run / REPORT_FILE, read_history(run)
-    check_output_file(out, files_of(run) + [user_path(scenario) for scenario in arguments.on])
+def report_page(
+    run: str | Path,
+    history: History,
+    seeds: Sequence[int],
+    *,
+    on: Sequence[Scenarios] = (),
+    options: Options = (),
+    domain: str | Domain | None = None,
+    acting: Acting | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+    explain: Callable[[InputError], str] = str,
+) -> bytes:
+    """If the policy cannot be played, the page has the curves, and what `explain` makes of the reason."""
     facts = [*history.facts, f"{history.decisions:,} decisions"]
-    export, cause = find_export(run), "The run has no checkpoint yet."
+    with fetched(run) as folder:
+        title, export = f"{history.name}: {folder.resolve().name}", find_export(folder)
     try:
-        player = load_player(export, arguments.domain, arguments.option) if export else None
+        if export is None:
+            raise InputError("The run has no checkpoint yet.")
+        player = load_player(run, domain, options, acting)
     except InputError as error:
         # Where the user asked for no play in particular, the curves are still worth having.
-        if arguments.on or arguments.domain or arguments.option:
+        if export and (on or domain or options or acting):
             raise
-        player, cause = None, str(error)
-    if player is None or export is None:
-        print(printable(f"The report has only the learning curves. {cause}"), file=sys.stderr)
-        parts = [sections.learning(history), sections.section("The policy was not played", cause)]
-    else:
-        sources = open_scenarios(player, arguments.on) if arguments.on else _quick_scenarios(player)
-        seeds = range(arguments.seed, arguments.seed + arguments.episodes)
-        verdict, *details = _judge(player, sources, seeds, arguments.workers)
-        parts = [verdict, sections.learning(history), *details]
-        facts.append(_which_policy(run, export))
-    content = sections.whole_page(f"{history.name}: {run.resolve().name}", facts, parts)
-    with writing(out):
-        out.write_bytes(content)
-    print(printable(f"The report is in {out}"))
+        parts = [sections.learning(history), sections.section("The policy was not played", explain(error))]
+        return sections.whole_page(title, facts, parts)
+    sources = open_scenarios(player, on) if on else _quick_scenarios(player)
+    verdict, *details = _judge(player, sources, seeds, workers, progress)
+    facts.append("the best checkpoint" if export.parent == folder else f"the latest checkpoint, {export.parent.name}")
+    facts += [f"{player.network.acting} actions"] if player.network else []
+    return sections.whole_page(title, facts, [verdict, sections.learning(history), *details])
 
 
 def _quick_scenarios(player: Player) -> dict[str, Source]:
     """The built-in ones without the very large."""
-    sources = open_scenarios(player, [f"{player.domain.name}/{name}" for name in player.domain.scenarios])
-    if not sources:
-        raise InputError(f"the domain {player.domain.name} has no built-in scenarios; name some with --on")
+    domain = player.domain
+    if not domain.scenarios:
+        raise AdviceError(f"the domain {domain.name} has no built-in scenarios; name some, as in", on="FILE")
+    sources = open_scenarios(player, [f"{domain.name}/{name}" for name in domain.scenarios])
     most = max(MOST_AGENTS, min(source.max_agents for source in sources.values()))
     return {name: source for name, source in sources.items() if source.max_agents <= most}
 
 
-def _judge(player: Player, sources: Mapping[str, Source], seeds: Sequence[int], workers: int | None) -> list[Markup]:
+def _judge(
+    player: Player, sources: Mapping[str, Source], seeds: Sequence[int], workers: int | None, progress: Progress | None
+) -> list[Markup]:
     domain = player.domain
-    rules = {f"{domain.name}/{name}": player._replace(factory=rule) for name, rule in domain.baselines.items()}
-    results = play_all({POLICY_LABEL: player, **rules}, sources, seeds, workers, appraise=False)
+    rules = {name: player._replace(factory=rule) for name, rule in baselines_of(domain).items()}
+    results = play_all({POLICY_LABEL: player, **rules}, sources, seeds, workers, appraise=False, progress=progress)
     parts = [sections.verdict(results), sections.scaling(results)]
     if domain.penalties:
         parts.append(sections.penalties(results, domain.penalties))
     if len(domain.objectives) > 1:
-        parts.append(_front(player, sources, results, workers))
+        parts.append(_front(player, sources, results, workers, progress))
     return parts
 
 
-def _front(player: Player, sources: Mapping[str, Source], results: Results, workers: int | None) -> Markup:
+def _front(
+    player: Player, sources: Mapping[str, Source], results: Results, workers: int | None, progress: Progress | None
+) -> Markup:
     """On the scenario with the most agents, beside the policy and the best baseline under the usual weights."""
     name = results.scenarios[results.agents().argmax()]
     own, *rules = (
@@ -83,9 +90,5 @@ def _front(player: Player, sources: Mapping[str, Source], results: Results, work
     )
     best = sorted(rules, key=lambda rule: rule[1]["score"])[-1:]
     marks = {sections.USUAL_WEIGHTS: own[1], **dict(best)}
-    points = trace_front(player, {name: sources[name]}, results.seeds, workers)
+    points = trace_front(player, {name: sources[name]}, results.seeds, workers, progress)
     return sections.front(points, marks, f"{name}, {sections.seeds_text(results.seeds)}")
-
-
-def _which_policy(run: Path, export: Path) -> str:
-    return "the best checkpoint" if export.parent == run else f"the latest checkpoint, {export.parent.name}"

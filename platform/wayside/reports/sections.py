@@ -1,4 +1,4 @@
-"""The pages of `wayside report` and `wayside evaluate --pareto`, a section at a time."""
+"""The report on a run and the page of a Pareto front, a section at a time."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from wayside.evaluate import cell
-from wayside.judging.comparison import signed
 from wayside.judging.matches import Results
 from wayside.judging.pareto import Point, front_table
+from wayside.judging.results import Evaluation
+from wayside.judging.statistics import metric_means
+from wayside.judging.tables import cell, signed
 from wayside.reports.charts import front_chart, learning_chart, penalty_chart, scaling_chart
 from wayside.reports.history import History
-from wayside.reports.page import asset, page
+from wayside.reports.page import asset, html_table, page
 
 USUAL_WEIGHTS = "with the usual weights"
 MOST_SIZES = 8
@@ -38,6 +39,13 @@ def whole_page(title: str, facts: Sequence[str], sections: Iterable[Markup]) -> 
         body.format(title, " · ".join(facts), Markup("\n").join(sections)),
         style=asset("wayside.reports", "report.css"),
     )
+
+
+def front_page(result: Evaluation) -> bytes:
+    played = result.scenarios[0] if len(result.scenarios) == 1 else f"{len(result.scenarios)} scenarios"
+    marks = {USUAL_WEIGHTS: metric_means(result.episodes)}
+    chart = front(result.pareto or [], marks, f"{played}, {seeds_text(result.seeds)}")
+    return whole_page(result.policy, [f"domain {result.domain.name}", played], [chart])
 
 
 def section(title: str, remark: str, *content: Markup) -> Markup:
@@ -75,7 +83,7 @@ def learning(history: History) -> Markup:
         [f"{stage.number} {stage.name}", cell(stage.begin), cell(stage.end - stage.begin)] for stage in history.stages
     ]
     summary = f"Stages: {max((stage.number for stage in history.stages), default=0)} of {history.stage_count} reached"
-    stages = _folded(summary, _table(["stage", "from decision", "decisions"], rows))
+    stages = _folded(summary, html_table(["stage", "from decision", "decisions"], rows))
     return section("Learning", remark, learning_chart(history), stages)
 
 
@@ -92,7 +100,7 @@ def scaling(results: Results) -> Markup:
         )
     remark = f"Higher is better. Means of {seeds_text(results.seeds)} for each scenario, with 95% intervals."
     chart = scaling_chart([(size.agents, size.scenarios(1)) for size in sizes], scores)
-    return section("Score against number of agents", remark, chart, _table(["", *results.policies], rows))
+    return section("Score against number of agents", remark, chart, html_table(["", *results.policies], rows))
 
 
 def penalties(results: Results, names: Sequence[str]) -> Markup:
@@ -113,7 +121,7 @@ def penalties(results: Results, names: Sequence[str]) -> Markup:
     ]
     remark = "Shorter is better. Means over the same episodes; each panel has its own scale."
     chart = penalty_chart(results.policies, parts, panels)
-    return section(title, remark, chart, _folded("The numbers", _table(["", *parts], rows)))
+    return section(title, remark, chart, _folded("The numbers", html_table(["", *parts], rows)))
 
 
 def front(points: Sequence[Point], marks: Mapping[str, Mapping[str, float]], played: str) -> Markup:
@@ -124,7 +132,7 @@ def front(points: Sequence[Point], marks: Mapping[str, Mapping[str, float]], pla
         "every objective and better in one. The line joins those that are best in a panel's two."
     )
     return section(
-        "Pareto front", remark, front_chart(points, marks), _folded("The numbers", _table(*front_table(points)))
+        "Pareto front", remark, front_chart(points, marks), _folded("The numbers", front_table(points).html())
     )
 
 
@@ -150,14 +158,6 @@ def _sizes(results: Results) -> list[Size]:
 
 def _within(interval: str) -> str:
     return "from one episode" if interval == "-" else f"95% interval {interval}"
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Markup:
-    def line(tag: str, cells: Sequence[str]) -> Markup:
-        return Markup("<tr>{}</tr>\n").format(Markup().join(Markup("<{0}>{1}</{0}>").format(tag, own) for own in cells))
-
-    frame = Markup('<div class="wide"><table>\n<thead>{}</thead>\n<tbody>{}</tbody></table></div>')
-    return frame.format(line("th", header), Markup().join(line("td", row) for row in rows))
 
 
 def _folded(summary: str, content: Markup) -> Markup:
