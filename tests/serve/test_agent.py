@@ -182,3 +182,9 @@ def test_a_stand_in_key_leaves_replies_alone(agent, endpoint, monkeypatch):
     monkeypatch.setenv("API_KEY", "1")
     endpoint.answer = lambda _: MOVE
     assert f"action={MOVE}" in agent("logiflow/easy", "--max-steps", "1")[0][1]
+
+
+def test_a_trained_policy_acts_as_it_is_told_here_and_on_a_server(agent, serve):
+    words, url = ("logiflow/hard", "--policy", "logiflow/pretrained", "--acting"), serve("logiflow/hard")
+    sampled = agent(*words, "sampled")
+    assert agent(*words, "sampled", "--url", url) == sampled != agent(*words, "likeliest")

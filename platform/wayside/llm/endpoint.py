@@ -42,7 +42,7 @@ class Endpoint(Link):
         super().__init__(url, key, key_hint)
         self._note, self._attempts, self._started, self._status = note, 0, 0.0, None
         self._has_answered = False
-        hooks = {"request": [self._before_attempt], "response": [self._after_attempt]}
+        hooks: dict[str, list[Any]] = {"request": [self._before_attempt], "response": [self._after_attempt]}
         self._client = openai.OpenAI(
             base_url=self.root,
             default_query=dict(parse_qsl(url.query)),

@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Sequence
-from itertools import count
 from typing import Any
 
+from wayside.judging.lineup import open_scenario
+from wayside.judging.names import unique_name
 from wayside.player import read_options
 from wayside_envs.contract import Domain, Settings, Source
 from wayside_envs.errors import InputError
-from wayside_envs.registry import domain_names, load_domain, open_sources, suggest
+from wayside_envs.registry import domain_names, load_domain, suggest
 
 
 class Tasks:
@@ -19,10 +20,9 @@ class Tasks:
         self._drawing = threading.Lock()
         built_in = [f"{domain.name}/{name}" for name in domain.scenarios]
         for name in dict.fromkeys(each for word in scenarios for each in (built_in if word == domain.name else [word])):
-            for source in open_sources(domain, name, options):
+            for source in open_scenario(domain, name, options):
                 stem = (name if name in built_in else source.name).removeprefix(f"{domain.name}/")
-                names = (f"{stem}-{copy}" if copy > 1 else stem for copy in count(1))
-                self.sources[next(free for free in names if free not in self.sources)] = source
+                self.sources[unique_name(stem, self.sources.__contains__)] = source
         if not self.sources:
             raise InputError(f"the domain {domain.name} has no built-in scenario")
 
