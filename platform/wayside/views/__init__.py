@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wayside.document import Document
+from wayside.judging.lineup import open_scenario
 from wayside_envs.contract import Domain, Settings, Source
 from wayside_envs.errors import InputError
-from wayside_envs.registry import domain_of, load_domain, open_sources
+from wayside_envs.registry import domain_of, load_domain
 
 if TYPE_CHECKING:
     from pettingzoo import AECEnv
@@ -66,5 +67,4 @@ def _open(
         raise InputError(f"{scenarios}: not a name such as rail/small, so give its domain too, as in domain='rail'")
     with Document("options", given).checking(domain.options, ()):
         options = domain.options.model_validate(given)
-    with Document("", dict(scenarios) if isinstance(scenarios, Mapping) else {}).checking(domain.generator, ()):
-        return domain, open_sources(domain, scenarios, options), options
+    return domain, open_scenario(domain, scenarios, options), options
