@@ -1,41 +1,34 @@
-"""The score tables of docs/cargo.md: python experiments/cargo_scores.py [POLICY]
-
-Episodes are played side by side, which gives the results of `wayside evaluate` sooner.
-"""
+"""The score tables of docs/cargo.md: python experiments/cargo_scores.py [POLICY]"""
 
 import argparse
-from collections.abc import Sequence
 
 import numpy as np
 
+from wayside.evaluate import evaluate
+from wayside.judging.statistics import mean_interval
 from wayside.player import load_player
 from wayside_envs.cargo.bound import lower_bound
 from wayside_envs.cargo.domain import CARGO
-from wayside_envs.cargo.scenario import Scenario
-from wayside_envs.cargo.simulator import CargoSimulator, Options
+from wayside_envs.cargo.simulator import Options
+from wayside_envs.contract import Source
 
 RULES = ["cargo/random", "cargo/greedy", "cargo/congestion-aware"]
 EPISODES = dict.fromkeys(CARGO.scenarios, 100) | {"supply-hard": 1000, "regional": 24, "continental": 4}
 BOUNDED = {"corridor-500": 100, "corridor-500-calm": 100, "supply-hard": 20}
 """The first so many episodes also get their hindsight bound."""
-SCENES, RESAMPLES = 64, 2000
 
 
-def play(policy: str, scenarios: Sequence[Scenario]) -> dict[str, np.ndarray]:
-    waiting, results = iter(scenarios), {}
-    simulator = CargoSimulator(SCENES, lambda _: next(waiting, None), Options(blame=0))
-    act, rows = load_player(policy).factory(simulator, 0), simulator.reset()
-    while len(rows.scene):
-        results |= {ended.scenario: ended.metrics for ended in rows.episodes}
-        rows = simulator.step(act(rows))
-    return {name: np.array([results[scenario][name] for scenario in scenarios]) for name in results[scenarios[0]]}
+def play(policy: str, source: Source, count: int) -> dict[str, np.ndarray]:
+    domain, _, factory = load_player(policy)
+    rows = evaluate(domain, Options(blame=0), factory, [source], range(count), appraise=False, workers=None)
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
 def change(ours: np.ndarray, theirs: np.ndarray) -> str:
-    """Of the mean, with a paired 95% bootstrap interval."""
-    picks = np.random.default_rng(0).integers(len(ours), size=(RESAMPLES, len(ours)))
-    low, high = 100 * np.quantile(ours[picks].sum(axis=1) / theirs[picks].sum(axis=1) - 1, [0.025, 0.975])
-    return f"{ours.sum() / theirs.sum() - 1:+.2%} ({low:+.2f} to {high:+.2f})"
+    """Of the mean, with its paired 95% interval by the delta method."""
+    ratio = ours.sum() / theirs.sum()
+    interval = mean_interval(100 * (ratio - 1 + (ours - ratio * theirs) / theirs.mean()))
+    return f"{ratio - 1:+.2%}" + (" ({:+.2f} to {:+.2f})".format(*interval) if interval else "")
 
 
 def print_table(header: list[str], lines: list[list[str]]) -> None:
@@ -49,7 +42,7 @@ def main() -> None:
     for name, count in EPISODES.items():
         (source,) = CARGO.sources(name, Options())
         scenarios = [source.draw(seed) for seed in range(count)]
-        results = [play(policy, scenarios) for policy in policies]
+        results = [play(policy, source, count) for policy in policies]
         objectives = [result["objective"] for result in results]
         against = change(objectives[-1], min(objectives[:-1], key=np.mean))
         means.append([name, str(count), *(f"{values.mean():,.0f}" for values in objectives), against])

@@ -4,7 +4,7 @@ import atexit
 import gc
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import typer
 
@@ -14,7 +14,7 @@ from wayside.cli.parameters import ListOptionsCommand
 from wayside_envs.errors import InputError, RunError
 
 FAILED = 2
-COMMANDS = {
+COMMANDS: dict[str, Callable[..., None]] = {
     "train": training.train,
     "submit": training.submit,
     "sweep": training.sweep,

@@ -57,7 +57,8 @@ def tell_apart(words: Sequence[str], domain_name: str | None) -> tuple[list[str]
 
 def with_checkpoints(policies: Policies) -> dict[str, PolicyLike]:
     """By label. Each run gives way to its checkpoints."""
-    labelled, found = _labelled(policies), {}
+    labelled = _labelled(policies)
+    found: dict[str, PolicyLike] = {}
     for label, policy in labelled.items():
         checkpoints = _checkpoints(policy) if isinstance(policy, str | Path) else {}
         found |= {f"{label.rstrip('/')}/{name}": place for name, place in checkpoints.items()} or {label: policy}

@@ -78,7 +78,7 @@ def _in_workers(job: Job, waiting: Collection[int], workers: int, finish: Receiv
         while workers > 1 and waiting:
             # An initializer's new argument gets new workers, with the present modules, folder and environment.
             settings = {"initializer": _adopt, "initargs": (file,), "idle_worker_timeout": IDLE_SECONDS}
-            pool = Parallel(workers, "loky", "generator_unordered", pre_dispatch="all", batch_size=1, **settings)
+            pool = Parallel(workers, "loky", "generator_unordered", batch_size=1, **settings)
             try:
                 for task, result in pool([delayed(_run_stored)(file, task) for task in waiting]):
                     finish(task, result)

@@ -84,7 +84,7 @@ def as_svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Markup]:
 @as_svg
 def learning_chart(history: History) -> Figure:
     figure, curves = Figure((WIDTH, 5.8)), history.curves
-    upper, lower = figure.subfigures(2, 1, height_ratios=[3.8, 2])
+    upper, lower = figure.subfigures(2, 1, squeeze=False, height_ratios=[3.8, 2]).flat
     training, validation = upper.subplots(1, 2, width_ratios=[3, 2])
     small = lower.subplots(1, len(SMALL_CURVES))
     titled = {"episode/score": "Score in training", **SMALL_CURVES}

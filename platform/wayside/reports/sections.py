@@ -106,7 +106,7 @@ def scaling(results: Results) -> Markup:
 def penalties(results: Results, names: Sequence[str]) -> Markup:
     title = "Where the penalty comes from"
     values = np.nan_to_num([results.values(name) for name in names])
-    occurs = values.any(axis=(1, 2, 3))
+    occurs = np.array([own.any() for own in values])
     if not occurs.any():
         return section(title, "No policy had any penalty in these episodes.")
     parts = [name.replace("_", " ") for name, kept in zip(names, occurs, strict=True) if kept]
