@@ -43,9 +43,8 @@ class Policy(RailEnvPolicy):
                 f"flatland-rl {flatland.__version__} has other rules than those that Wayside's policies play by; "
                 f"install flatland-rl=={FLATLAND_VERSION}"
             )
-        self._player = load_player(policy or self.name or os.environ.get("WAYSIDE_POLICY") or "rail/pretrained", RAIL)
-        if options:
-            self._player = self._player.under(Options.model_validate({**dict(self._player.options), **options}))
+        policy = policy or self.name or os.environ.get("WAYSIDE_POLICY") or "rail/pretrained"
+        self._player = load_player(policy, RAIL, options or {})
         self._seed = seed
         self._episode: tuple[RailEnv, Lockstep] | None = None
 

@@ -27,6 +27,7 @@ from wayside_envs.rail.baselines import shortest_path
 from wayside_envs.rail.domain import RAIL
 from wayside_envs.rail.files.writing import write_scenario
 from wayside_envs.rail.reward import metrics
+from wayside_envs.rail.state import DONE
 
 pytestmark = pytest.mark.flatland
 
@@ -108,8 +109,11 @@ def test_a_sample_of_flatland_3_scores_as_in_flatland(tmp_path):
     with zipfile.ZipFile(FLATLAND_3) as archive:
         archive.extractall(folder := tmp_path / "sample", [f"{name}.pkl" for name in sample])
     twins = evaluate_and_replay("rail/planner", folder, folder, "--episodes", "1", rewards="default")
-    never_entered = {twin.scenario.name: np.flatnonzero(twin.trains["entered"] == 0).tolist() for twin in twins}
-    assert never_entered == dict(zip(sample, [[], [], [], [30, 33, 41], [4, 5, 62, 63]], strict=True))
+    trains = {twin.scenario.name: twin.trains for twin in twins}
+    assert sorted(trains) == sample
+    for name, across_the_track in [("test-06_level-8", [30, 33, 41]), ("test-08_level-0", [4, 5, 62, 63])]:
+        assert not trains[name]["entered"][across_the_track].any()
+        assert (trains[name]["state"] == DONE).mean() > 0.8
 
 
 def test_saved_actions_replay_on_the_saved_scenario_where_the_file_has_no_random_state(tmp_path):

@@ -39,7 +39,7 @@ def periodic_timetable(table: Platforms, demand: Demand, period: int, rng: np.ra
     """Lines along routes, in both directions, each run every `period` steps."""
     wanted = max(table.station_count / STATIONS_PER_ROUTE, demand.trains * period / (2 * LONGEST_SERVICE))
     routes = math.ceil(min(wanted, demand.trains / 2))
-    lines = route_lines(table, _line_lengths(table, demand, routes, rng), rng.integers(2**32))
+    lines = route_lines(table, _line_lengths(table, demand, routes, rng), int(rng.integers(2**32)))
     speeds = demand.speeds[rng.integers(len(demand.speeds), size=routes).repeat(2)]
     departures = (_round_up(demand.travel_factor * _running_times(table, lines, speeds)) + DWELL).cumsum(axis=1)
     departures += rng.integers(period, size=(len(lines), 1)) - DWELL
@@ -52,7 +52,7 @@ def periodic_timetable(table: Platforms, demand: Demand, period: int, rng: np.ra
 
 def one_off_timetable(table: Platforms, demand: Demand, rng: np.random.Generator) -> Timetable:
     """A line for each train, with a random departure and all of its slack open at every stop."""
-    lines = scattered_lines(table, _line_lengths(table, demand, demand.trains, rng), rng.integers(2**32))
+    lines = scattered_lines(table, _line_lengths(table, demand, demand.trains, rng), int(rng.integers(2**32)))
     speeds = demand.speeds[rng.integers(len(demand.speeds), size=demand.trains)]
     elapsed = _round_up(_running_times(table, lines, speeds)).cumsum(axis=1)
     shortest = elapsed[:, -1]
