@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
+import numpy as np
 import pytest
 
 import sumo_street
@@ -13,6 +14,7 @@ from cluster.filed_domain import FILED, FiledSigns
 from stand_in_run import go_on, open_run, refused
 from toy_domains import Source
 from wayside.config import load_experiment
+from wayside.storage import input_files
 from wayside.storage.input_files import fingerprints, first_change
 from wayside_envs.rail.files.writing import write_scenario
 from wayside_envs.registry import load_domain, open_sources
@@ -116,10 +118,21 @@ def test_the_files_that_a_sumo_config_names_count_wherever_they_are(tmp_path):
     Path("street.net.xml").write_text(sumo_street.network())
     inputs = f'<net-file value="../street.net.xml"/><route-files value="{demand}"/>'
     Path("levels/a.sumocfg").write_text(f"<configuration><input>{inputs}</input></configuration>")
+    resave = lambda: demand.write_text(f"<!-- Saved again. -->\n{sumo_street.DEMAND}")  # noqa: E731
+    assert change_by(resave, "signals", "levels/a.sumocfg") is None
     busier = lambda: demand.write_text(sumo_street.DEMAND.replace('period="5"', 'period="4"'))  # noqa: E731
     assert change_by(busier, "signals", "levels/a.sumocfg") == f"{demand} has changed"
     slower = lambda: Path("street.net.xml").write_text(sumo_street.network().replace("13.89", "9"))  # noqa: E731
     assert change_by(slower, "signals", "levels/a.sumocfg") == "levels/../street.net.xml has changed"
+
+
+def test_the_padding_in_an_array_of_records_is_no_content():
+    record = np.dtype([("lane", np.int8), ("time", np.float64)], align=True)
+    clean, dirty = np.zeros(3, record), np.full(3 * record.itemsize, 255, np.uint8).view(record)
+    dirty["lane"] = dirty["time"] = 0
+    assert input_files._loaded_hash([clean]) == input_files._loaded_hash([dirty]) is not None
+    dirty["time"][1] = 1
+    assert input_files._loaded_hash([clean]) != input_files._loaded_hash([dirty])
 
 
 def test_the_tables_of_a_cargo_folder_count():

@@ -61,6 +61,8 @@ def test_a_run_goes_on_through_an_outage_and_then_catches_up(experiment, monkeyp
         assert "can be written again" in caplog.text
         assert_complete(local_copy(uri), toy)
         assert not [key for key in s3.objects() if "3000" in key or "1000" in key or ".lock" in key]
+        # It was pruned during the outage, and so did not wait in memory.
+        assert not [path for _, path, _ in s3.requests if "3000" in path]
         # A key for the prefix alone allows these: its own objects, and listings of them.
         for method, path, query in s3.requests:
             is_listing = method == "GET" and "prefix=team/night/" in query.replace("%2F", "/")

@@ -70,6 +70,17 @@ def test_a_bad_uri_is_refused(uri, message):
     assert "hush" not in str(error.value)
 
 
+def test_names_within_a_folder_have_forward_slashes_on_windows():
+    class Listed(PureWindowsPath):
+        def rglob(self, _):
+            return [self / "policy" / "policy.json"]
+
+        def is_file(self):
+            return True
+
+    assert paths.files_within(Listed(r"C:\runs\a")) == ["policy/policy.json"]
+
+
 @pytest.mark.parametrize("path", ["C://runs/a", r"C:\runs\a", r"\\?\C:\runs"])
 def test_a_windows_path_is_no_uri(path):
     assert str(locate(path) / "policy") == f"{Path(path)}/policy"

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import posixpath
 import sys
@@ -13,7 +14,8 @@ from functools import cache
 from pathlib import Path, PurePath
 from typing import Any
 
-import joblib
+import numpy as np
+from joblib.hashing import NumpyHasher
 from pydantic import BaseModel
 
 from wayside.config import Experiment, scenario_settings
@@ -91,10 +93,14 @@ def watching_files() -> Iterator[list[Path]]:
     """Only a domain knows which files make up a scenario, so we note those that this thread opens to read."""
     _install_hook()
     opened: list[Path] = []
-    token = _opened.set(opened)
+    token, logger = _opened.set(opened), logging.getLogger("wayside_envs")
+    # The files were opened once before, and their warnings given then.
+    level = logger.level
+    logger.setLevel(logging.ERROR)
     try:
         yield opened
     finally:
+        logger.setLevel(level)
         _opened.reset(token)
 
 
@@ -111,7 +117,7 @@ def _install_hook() -> None:
     sys.addaudithook(note)
 
 
-def _hashes(named: "list[Any]", opened: list[Path]) -> dict[str, str]:
+def _hashes(named: list[Any], opened: list[Path]) -> dict[str, str]:
     roots = {name: local_copy(name).absolute() for name in named}
     files = [file for file in opened if _is_data(file) or any(file.is_relative_to(root) for root in roots.values())]
     for root in roots.values():
@@ -149,9 +155,16 @@ def _as_named(file: PurePath, roots: Mapping[Any, Path]) -> str:
     return file.as_posix()
 
 
+class _Hasher(NumpyHasher):
+    def save(self, obj: Any) -> None:
+        """The padding between a record's fields holds whatever was in memory."""
+        is_records = isinstance(obj, np.ndarray) and obj.dtype.names
+        super().save({name: obj[name].copy() for name in obj.dtype.names} if is_records else obj)
+
+
 def _loaded_hash(sources: object) -> str | None:
     """It may differ between releases, so it only ever clears a file whose bytes have changed."""
     try:
-        return joblib.hash(sources, "sha1")
+        return _Hasher("sha256").hash(sources)
     except Exception:  # Only cloudpickle takes a class that was made in a function.
         return None

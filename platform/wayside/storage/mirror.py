@@ -107,7 +107,7 @@ class Mirror:
                 return
 
     def _note_failure(self, attempt: tenacity.RetryCallState) -> None:
-        self._fault = attempt.outcome and attempt.outcome.exception()
+        self._fault = attempt.outcome.exception() if attempt.outcome else None
         if attempt.attempt_number == 1 and not self._closed.is_set():
             self._warn(f"{self._fault}. The work goes on, and the store is tried for {OUTAGE_SECONDS} seconds")
 
