@@ -33,7 +33,7 @@ def measure(algorithm: Any) -> dict[str, float]:
     """On the config's last stage, with one remote runner."""
     import ray
 
-    from wayside.learning.env_runner import Order
+    from wayside.learning.env_runner import Request
 
     runners, learners = algorithm.env_runner_group, algorithm.learner_group
     update, updates = learners.update, []
@@ -56,7 +56,7 @@ def measure(algorithm: Any) -> dict[str, float]:
     decisions = algorithm.decisions - decisions
 
     batch_size = algorithm.experiment.config.learning.batch_size
-    order = Order(0, batch_size, algorithm.curriculum.weights(), learners.get_weights())
+    order = Request(0, batch_size, algorithm.curriculum.weights(), learners.get_weights())
     (fragment,) = runners.foreach_env_runner("sample", kwargs={"order": order})
     stores, loads, calls = [], [], []
     for _ in range(SYNCS):

@@ -36,7 +36,7 @@ class ScriptedSimulator(Simulator):
     """Each scene is a generator that yields rows, is sent their actions, and returns its last rows and its score."""
 
     def __init__(self, domain, scenes, supply):
-        self.domain, self.supply = domain, supply
+        self.domain, self.supply, self.continuous = domain, supply, domain.sizes.continuous
         self.games, self.slices = [None] * scenes, {}
 
     def reset(self):
@@ -161,3 +161,126 @@ PRICES = Prices()
 SIGNS = Signs("signs", contrary=False)
 CONTRARY_SIGNS = Signs("contrary-signs", contrary=True)
 RELAY = Relay()
+
+
+class Recall(ToyDomain):
+    """An agent sees a sign in its first row, and must answer it in its last choice, with only blanks between.
+
+    Agents choose at their own random moments, so that neither the step nor the order of the rows tells who is who.
+    """
+
+    name = "recall"
+    sizes = Spec(observation_size=4, summary_size=1, actions=("a", "b", "c"), features=("a", "b", "c", "answer_now"))
+
+    def play(self, count, rng):
+        signs, made, right = rng.integers(3, size=count), np.zeros(count, int), np.zeros(count)
+        last = rng.integers(2, 6, size=count)
+        while True:
+            agents = rng.permutation(np.flatnonzero((made <= last + 1) & (rng.random(count) < 0.6)))
+            if not len(agents):
+                continue
+            rows = self.rows(agents, np.where(made[agents] > last[agents], ENDED, CHOOSING))
+            rows.observation[np.arange(len(agents)), signs[agents]] = made[agents] == 0
+            rows.observation[:, 3], rows.reward[:] = made[agents] == last[agents], right[agents]
+            answering = rows.observation[:, 3] == 1
+            made[agents] += 1
+            if (made > last + 1).all():
+                return rows, right.mean()
+            right[agents] += ((yield rows) == signs[agents]) & answering
+
+
+class Neighbours(ToyDomain):
+    """An agent must answer with the colour of its nearest neighbour, of whom it has 1 to 6. Absent ones hold lies."""
+
+    name = "neighbours"
+    sizes = Spec(1, 1, ("red", "green", "blue"), entities=6, entity_features=("distance", "red", "green", "blue"))
+
+    def play(self, count, rng):
+        agents = np.arange(count)
+        asked, end = self.rows(agents), self.rows(agents, ENDED)
+        colours, distances = rng.integers(3, size=(count, 6)), rng.permuted(np.tile(np.arange(6), (count, 1)), axis=1)
+        asked.entity_mask[:] = rng.random((count, 6)).argsort(axis=1) <= rng.integers(6, size=(count, 1))
+        asked.entities[..., 0], asked.entities[..., 1:] = distances / 3, np.eye(3)[colours]
+        nearest = np.where(asked.entity_mask, distances, 9).argmin(axis=1)
+        end.reward[:] = (yield asked) == colours[agents, nearest]
+        return end, end.reward.mean()
+
+
+class Witness(Relay):
+    """As Relay, but only agent 0 answers, and what shows whether it was right is the other agent's observation."""
+
+    name = "witness"
+    sizes = Spec(observation_size=5, summary_size=1, actions=("a", "b", "c", "d"))
+
+    def play(self, count, rng):
+        sign = rng.integers(4)
+        asked, between, end = self.rows([0]), self.rows([0, 1]), self.rows([0, 1], ENDED)
+        asked.observation[0, sign] = 1
+        right = float((yield asked)[0] == sign)
+        between.observation[1, 4], end.reward[0] = 1 + right, right
+        yield between
+        return end, right
+
+
+class Spot(ToyDomain):
+    """An agent must say in which quarter of a noisy picture the bright spot is."""
+
+    name = "spot"
+    sizes = Spec(observation_size=0, summary_size=1, actions=("a", "b", "c", "d"), image=(10, 10, 2))
+
+    def play(self, count, rng):
+        agents, (row, column) = np.arange(count), rng.integers(10, size=(2, count))
+        asked, end = self.rows(agents), self.rows(agents, ENDED)
+        asked.image[:] = rng.integers(30, size=asked.image.shape)
+        asked.image[agents, row, column, 1] = 255
+        end.reward[:] = (yield asked) == row // 5 * 2 + column // 5
+        return end, end.reward.mean()
+
+
+class Aim(ToyDomain):
+    """Continuous: an agent earns 1 less its distance from a point that it sees. Odd agents move along one axis only."""
+
+    name = "aim"
+    sizes = Spec(2, 1, ("x", "y"), continuous=True, reward_parts=("base", "distance"))
+
+    def play(self, count, rng):
+        agents = np.arange(count)
+        asked, end = self.rows(agents), self.rows(agents, ENDED)
+        asked.mask[1::2, 1] = False
+        asked.observation[:] = rng.uniform(-0.8, 0.8, (count, 2))
+        actions = yield asked
+        if np.abs(actions).max() > 1:
+            raise ValueError("an action is out of range")
+        end.reward_parts[:, 0] = 1
+        end.reward_parts[:, 1] = -np.linalg.norm((actions - asked.observation) * asked.mask, axis=1)
+        end.reward[:] = end.reward_parts.sum(axis=1)
+        return end, end.reward.mean()
+
+
+class Lock(ToyDomain):
+    """A combination lock: an agent sees a sign at each of its steps, and is paid only if it answers all of them right.
+
+    A wrong answer shows as a flag from then on, which a rule that never errs never meets. All agents of a scene also
+    get the same windfall, which no action changes and no observation tells.
+    """
+
+    sizes = Spec(observation_size=5, summary_size=1, actions=("a", "b", "c", "d"))
+    baselines: ClassVar = {"random": random_policy, "reader": lambda *_: lambda rows: rows.observation[:, :4].argmax(1)}
+
+    def __init__(self, name, steps, pays_in_part=False, windfall=0):
+        self.name, self.steps, self.pays_in_part, self.windfall = name, steps, pays_in_part, windfall
+
+    def play(self, count, rng):
+        agents, right = np.arange(count), np.zeros(count)
+        for step, signs in enumerate(rng.integers(4, size=(self.steps, count))):
+            rows = self.rows(agents)
+            rows.observation[agents, signs], rows.observation[:, 4] = 1, right < step
+            right += (yield rows) == signs
+        end, earned = self.rows(agents, ENDED), right / self.steps if self.pays_in_part else right == self.steps
+        end.reward[:] = earned + self.windfall * rng.normal()
+        return end, np.mean(earned)
+
+
+RECALL, NEIGHBOURS, WITNESS, SPOT, AIM = Recall(), Neighbours(), Witness(), Spot(), Aim()
+LOCK = Lock("lock", steps=12)
+WINDFALL = Lock("windfall", steps=2, pays_in_part=True, windfall=1000)

@@ -6,7 +6,8 @@ from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 
-from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE
+from wayside.policy import WEIGHTS_FILE
+from wayside.policy.description import DESCRIPTION_FILE
 from wayside_envs.contract import Settings
 from wayside_flatland import FLATLAND_VERSION
 

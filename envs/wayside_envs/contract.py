@@ -8,16 +8,11 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+
+from wayside_envs.settings import Settings
 
 CHOOSING, ENDED, CUT_OFF = 0, 1, 2
 """A row's status. An agent that is cut off would have gone on, so its last observation still has a value."""
-
-
-class Settings(BaseModel):
-    """Base of everything that users write in a config."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 @dataclass(frozen=True)
@@ -215,9 +210,10 @@ class Peer(NamedTuple):
 
     what: str
     ours: float
-    peer_name: str
-    peer: float
-    target: float
+    peer_name: str = ""
+    """A line without one has no ratio."""
+    peer: float = math.nan
+    target: float = math.nan
     """The ratio of ours to the peer's that we aim for."""
 
 
@@ -239,6 +235,8 @@ class Domain(ABC):
     """The built-in scenarios: name, without the domain's prefix, and description."""
     baselines: Mapping[str, PolicyFactory]
     """The rules, by name without the domain's prefix. The first line of a docstring describes each."""
+    steering_baselines: tuple[str, ...] = ()
+    """The rules that change the simulator itself and not just choose actions, so that none can be a teacher."""
     pretrained: Mapping[str, Path] = {}
     """The trained policies that come with the domain: name, without its prefix, and the folder of the export."""
     exporter: str | None = None
@@ -282,6 +280,10 @@ class Domain(ABC):
     def appraise(self, scenario: Any, options: Any, metrics: Mapping[str, float]) -> dict[str, float]:
         """Further metrics of an evaluated episode that are too dear for training, such as the gap to a bound."""
         return {}
+
+    def flat_order(self, options: Any) -> np.ndarray | slice:
+        """For policies of formats 1 and 2, which know no images: the order in which they read values and pixels."""
+        return slice(None)
 
     def bench_source(self, agents: int) -> Source:
         """Typical scenarios with this many agents."""

@@ -26,7 +26,8 @@ from wayside.judging.pareto import trace_front
 from wayside.judging.results import Comparison, Evaluation
 from wayside.launcher import on_cluster
 from wayside.player import Options, PolicyLike, load_player
-from wayside.policy import Acting, NetworkPolicy
+from wayside.policy import NetworkPolicy
+from wayside.policy.description import Acting
 from wayside.storage.paths import is_uri, local_copy
 from wayside_envs.contract import Domain
 from wayside_envs.errors import InputError

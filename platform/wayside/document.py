@@ -1,9 +1,11 @@
 """Settings as users write them, in YAML and as `key=value`. Each value keeps its place, so that errors can name it."""
 
+import inspect
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, get_args
 
@@ -13,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from wayside_envs.errors import InputError
 from wayside_envs.registry import suggest
+from wayside_envs.settings import Dotted
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000
@@ -34,6 +37,7 @@ class _Dumper(yaml.SafeDumper):
     """Also quotes the text that only `_Loader` would take for a number, such as `08` and `1e3`."""
 
 
+_DOTTED = re.compile(r"[-+]?[1-9]\d{0,2}\.000")
 _TAG = "tag:yaml.org,2002:"
 for _kind, _pattern in {
     "null": r"~|null|",
@@ -45,6 +49,9 @@ for _kind, _pattern in {
     for _side in (_Loader, _Dumper):
         _side.add_implicit_resolver(_TAG + _kind, re.compile(rf"({_pattern})\Z", re.IGNORECASE), None)
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))
+_Loader.add_constructor(
+    _TAG + "float", lambda _, node: (Dotted if _DOTTED.fullmatch(node.value) else float)(node.value)
+)
 
 
 def to_yaml(data: Any) -> str:
@@ -182,6 +189,9 @@ class Document:
             self._value_count += 1
             if len(key) > MAX_DEPTH or self._value_count > MAX_VALUES:
                 raise self.error(key[:1], f"nested deeper than {MAX_DEPTH}, or past {MAX_VALUES:,} values")
+            if grouped := _grouped_number(node, key):
+                cause = f"{grouped} would be read as two values; leave out the comma, or put a space after it"
+                raise self.error(key, cause)
             if isinstance(node, yaml.SequenceNode):
                 return [build(item, (*key, index), item.start_mark.line) for index, item in enumerate(node.value)]
             if isinstance(node, yaml.ScalarNode):
@@ -221,8 +231,25 @@ class Document:
             raise self.error(key, f"nested deeper than {MAX_DEPTH}") from error
 
 
+def _grouped_number(node: yaml.Node, key: Key) -> str | None:
+    """Such as `1,024` within brackets or braces, unless it may well be two numbers."""
+    is_list = isinstance(node, yaml.SequenceNode)
+    if isinstance(node, yaml.ScalarNode):
+        return None
+    for left, right in pairwise(node.value if is_list else [part for pair in node.value for part in pair]):
+        if right.start_mark.index == left.end_mark.index + 1 and isinstance(right, yaml.ScalarNode) and not right.style:
+            text = f"{left.value},{right.value}" if isinstance(left, yaml.ScalarNode) else ""
+            # Nobody means a layer of one digit's width before one of hundreds.
+            is_one_number = not is_list or ",0" in text or (key[-1:] == ("hidden",) and len(text) == 5)
+            if is_one_number and re.fullmatch(r"[-+]?\d{1,3},\d{3}", text):
+                return text
+    return None
+
+
 def _plain(value: Any) -> Any:
-    """A copy in the types that YAML gives, for paths, tuples and NumPy's numbers."""
+    """A copy in the types that YAML gives, for paths, tuples and NumPy's numbers. Code becomes its import path."""
+    if inspect.isclass(value) or inspect.isfunction(value):
+        return f"{value.__module__}:{value.__qualname__}"
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -246,7 +273,7 @@ def _dotted(key: Key) -> str:
 
 
 def _required_keys(value: Any, key: Key) -> Iterator[Key]:
-    if value == REQUIRED:
+    if isinstance(value, str) and value == REQUIRED:
         yield key
     elif isinstance(value, dict | list):
         for part, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -257,7 +284,7 @@ def _known_keys(annotation: Any, key: tuple[str, ...] = ()) -> Iterator[tuple[st
     """Every key that the models in a type take, without list indexes."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel) and len(key) < MAX_DEPTH:
         for name, field in annotation.model_fields.items():
-            yield (*key, name)
+            yield (*key, field.alias or name)
             yield from _known_keys(field.annotation, (*key, name))
     for argument in get_args(annotation):
         yield from _known_keys(argument, key)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, get_args
 
 from wayside.document import Document
 from wayside.judging.advice import AdviceError
-from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE, Acting, Description, NetworkPolicy, check_domain
+from wayside.policy import WEIGHTS_FILE, NetworkPolicy, check_domain
+from wayside.policy.description import DESCRIPTION_FILE, Acting, Description
 from wayside.storage.outputs import resolved
 from wayside.storage.paths import is_uri, local_copy, staging
 from wayside_envs.contract import Domain, Policy, PolicyFactory, Settings, Simulator
@@ -16,6 +17,8 @@ from wayside_envs.errors import InputError
 from wayside_envs.registry import domain_names, domain_of, load_domain, suggest
 
 LANGUAGE_MODEL = "llm"
+CODE = "code"
+"""Among the options: the import paths of networks and transforms that the user lets a stored policy run."""
 RUN_ENTRIES = "run.json", "config.yaml", "validation.json", "tensorboard", "checkpoints", "policy", "untrained"
 
 PolicyLike = str | Path | NetworkPolicy | PolicyFactory
@@ -174,7 +177,10 @@ def _from_export(folder: Path, named: Domain | None, assignments: Options) -> Pl
     domain = named or load_domain(description.domain)
     check_domain(folder, description, domain)
     options = _stored_options(domain, folder / DESCRIPTION_FILE, description.options, assignments)
-    return Player(domain, options, NetworkPolicy.load(folder, domain, options).factory)
+    if not {*description.code} <= {*(code := _named_code(assignments))}:
+        needed = description.code if len(description.code) > 1 else description.code[0]
+        raise AdviceError(f"{folder}: the policy runs code of its own; if you trust it, add", options={CODE: needed})
+    return Player(domain, options, NetworkPolicy.load(folder, domain, options, code).factory)
 
 
 def _from_network(network: NetworkPolicy, domain: Domain, assignments: Options) -> Player:
@@ -187,7 +193,7 @@ def _from_network(network: NetworkPolicy, domain: Domain, assignments: Options) 
         with staging() as folder:
             network.save(folder)
             try:
-                network = NetworkPolicy.load(folder, domain, options)
+                network = NetworkPolicy.load(folder, domain, options, Description.read(folder).code)
             except InputError as error:
                 raise InputError(str(error).removeprefix(f"{folder}: ")) from error
     return Player(domain, options, network.factory)
@@ -195,8 +201,20 @@ def _from_network(network: NetworkPolicy, domain: Domain, assignments: Options) 
 
 def _options(domain: Domain, document: Document, assignments: Options) -> Settings:
     document.apply(assignments)
+    if CODE not in domain.options.model_fields:
+        document.data.pop(CODE, None)
     with document.checking(domain.options, ()):
         return domain.options.model_validate(document.data)
+
+
+def _named_code(assignments: Options) -> list[str]:
+    document = Document("options")
+    if isinstance(assignments, Mapping):
+        document.apply({CODE: assignments.get(CODE)})
+    else:
+        document.apply([text for text in assignments if text.partition("=")[0].strip() == CODE])
+    named = document.data.get(CODE) or []
+    return [*map(str, named if isinstance(named, list) else [named])]
 
 
 def _stored_options(domain: Domain, path: Path, stored: dict[str, Any], assignments: Options) -> Settings:

@@ -4,9 +4,10 @@ import torch
 import yaml
 from ray.rllib.core.columns import Columns
 
+from iterations import report_of
 from wayside.config import load_experiment
 from wayside.learning import algorithm as algorithms
-from wayside.learning.env_runner import ArrayRunner, Order
+from wayside.learning.env_runner import ArrayRunner, Request
 from wayside.learning.learner import MEASURES, BatchFacts
 from wayside_envs.errors import InputError
 
@@ -43,7 +44,7 @@ def test_a_gpu_learns_what_the_cpu_learns_and_resumes_from_its_checkpoint(build,
     assert device.get().type == "cuda"
     for _ in range(2):
         before = flat_weights(cpu)
-        expected, found = (algorithm.train()["report"].learning for algorithm in (cpu, gpu))
+        expected, found = (report_of(algorithm).learning for algorithm in (cpu, gpu))
         assert [found[name] for name in MEASURES] == pytest.approx([expected[name] for name in MEASURES], abs=2e-3)
         assert np.linalg.norm(flat_weights(gpu) - flat_weights(cpu)) < 0.02 * np.linalg.norm(flat_weights(cpu) - before)
         cpu.save_checkpoint(tmp_path)
@@ -69,14 +70,13 @@ def test_no_learner_gets_an_empty_minibatch():
 def test_the_lag_is_read_from_the_weights_that_sampled(build, monkeypatch):
     algorithm = build("domain=toy_domains:RELAY", "curriculum.stages=relay/small")
     first = {name: np.array(array) for name, array in algorithm.learner_group.get_weights()["shared"].items()}
-    assert [algorithm.train()["report"].learning["policy_lag"] for _ in range(3)] == [0, 0, 0]
+    assert [report_of(algorithm).learning["policy_lag"] for _ in range(3)] == [0, 0, 0]
 
-    def sample_with_the_first_weights(runner, order, sample=ArrayRunner.sample):
-        runner.restart()
-        return sample(runner, order=order._replace(module_state={"shared": first}))
+    def sample_with_the_first_weights(runner, request, sample=ArrayRunner.sample):
+        return sample(runner, request=request._replace(restarts=99, module_state={"shared": first}))
 
     monkeypatch.setattr(ArrayRunner, "sample", sample_with_the_first_weights)
-    learning = algorithm.train()["report"].learning
+    learning = report_of(algorithm).learning
     assert (learning["policy_lag"], learning["decision_age"]) == (3, 3)
 
 
@@ -86,6 +86,6 @@ def test_a_decision_ages_while_it_waits_for_its_outcome(build):
     for version in (2, 7):
         state = runner.module.get_state()
         state["shared"]["batches_seen"] = np.array(version)
-        fragments.append(runner.sample(order=Order(version, 1, np.ones(1), state)))
+        fragments.append(runner.sample(request=Request(version, 1, np.ones(1), state)))
     # Each fragment is one step, so the first choices of 8 scenes of 3 agents close in the second.
     assert [(fragment.version, fragment.ages) for fragment in fragments] == [(2, 0), (7, 8 * 3 * 5)]

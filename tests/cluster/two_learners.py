@@ -59,7 +59,7 @@ def main(config):
         build("resources.runners=1")
 
     os.kill(of_each_learner(pair, lambda _: os.getpid())[1], signal.SIGKILL)
-    with pytest.raises(InputError, match="a learner was lost"):
+    with pytest.raises(RunError, match="a learner was lost"):
         pair.train()
     pair.stop()
 

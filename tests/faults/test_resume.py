@@ -113,7 +113,7 @@ def test_a_nan_loss_leaves_the_last_checkpoint_and_a_damaged_one_is_passed_over(
         rows.reward[:] = np.nan if len(checkpoints(run)) == 2 else rows.reward
         return rows
 
-    with monkeypatch.context() as patch, pytest.raises((InputError, RunError), match="not a finite number") as stop:
+    with monkeypatch.context() as patch, pytest.raises(RunError, match="not a finite number") as stop:
         patch.setattr(ScriptedSimulator, "step", spoilt_step)
         train(experiment(), run)
     assert f"The last good checkpoint is {newest(run)}" in str(stop.value)

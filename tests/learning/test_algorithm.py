@@ -4,14 +4,16 @@ import signal
 import time
 
 import numpy as np
+import psutil
 import pytest
 import ray
 from ray.rllib.algorithms import Algorithm
 
+from iterations import report_of
 from toy_domains import Scenario, ScriptedSimulator
-from wayside.learning import algorithm as algorithms
+from wayside.learning import sampler
 from wayside.policy import NetworkPolicy
-from wayside_envs.errors import InputError
+from wayside_envs.errors import InputError, RunError
 
 
 def weights(algorithm):
@@ -45,7 +47,7 @@ def test_the_seed_decides_the_weights(build):
     assert first == again != other
 
 
-def test_remote_runners_repeat_a_run_exactly_and_meet_each_fault(build, tmp_path, monkeypatch):
+def test_remote_runners_repeat_a_run_exactly_and_meet_each_fault(build, tmp_path, monkeypatch, caplog):
     """One test, since each new runner costs an import of RLlib."""
     algorithm = build("resources.runners=2")
     runners = algorithm.env_runner_group
@@ -54,19 +56,35 @@ def test_remote_runners_repeat_a_run_exactly_and_meet_each_fault(build, tmp_path
     expected = weights(after(algorithm, 6))
 
     os.kill(runners.foreach_env_runner(lambda _: os.getpid())[0], signal.SIGKILL)
-    sizes = [algorithm.train()["report"].decisions for _ in range(10)]
+    sizes = [report_of(algorithm).decisions for _ in range(10)]
     deadline = time.monotonic() + 180
     while sizes[-1] <= 900 and time.monotonic() < deadline:  # until the new runner has imported RLlib
-        sizes.append(algorithm.train()["report"].decisions)
+        sizes.append(report_of(algorithm).decisions)
     assert min(sizes) < 900 < sizes[-1]
     assert runners.num_healthy_remote_workers() == 2
 
-    # One runner is now a new process. Fragments that were ordered before a restore must not reach the learner.
+    # A frozen runner is replaced, and is not waited for once the run is interrupted.
+    after(algorithm, 2).sampler._timeout = 2
+    frozen = psutil.Process(runners.foreach_env_runner(lambda _: os.getpid())[1])
+    frozen.suspend()
+    algorithm.sampler.is_interrupted = lambda: True
+    after(algorithm, 3)
+    assert "replaced" not in caplog.text
+    algorithm.sampler.is_interrupted = lambda: False
+    sizes, deadline = [report_of(algorithm).decisions for _ in range(4)], time.monotonic() + 180
+    while sizes[-1] <= 900 and time.monotonic() < deadline:
+        sizes.append(report_of(algorithm).decisions)
+    assert min(sizes) < 900 < sizes[-1]
+    assert "Runner 2 has not answered" in caplog.text
+    assert not frozen.is_running() or frozen.status() == psutil.STATUS_ZOMBIE
+    algorithm.sampler._timeout = 600
+
+    # Both runners are now new processes. Fragments that were ordered before a restore must not reach the learner.
     algorithm.load_checkpoint(tmp_path)
     assert weights(after(algorithm, 6)) == expected
 
     algorithm.load_checkpoint(tmp_path)
-    runners.foreach_env_runner(lambda runner: setattr(runner._simulator, "supply", lambda _: Scenario(0, 0)))
+    runners.foreach_env_runner(lambda runner: setattr(runner.env, "supply", lambda _: Scenario(0, 0)))
     with pytest.raises(ValueError, match=r"(?s)zero-size array.*In runner 1.*toy_domains"):
         algorithm.train()
 
@@ -76,9 +94,9 @@ def test_remote_runners_repeat_a_run_exactly_and_meet_each_fault(build, tmp_path
         with pytest.raises(ray.exceptions.RayActorError):
             for _ in range(100_000):
                 ray.get(actor.ping.remote())
-    assert algorithm.train()["report"].decisions == 0
-    monkeypatch.setattr(algorithms, "OUTAGE_SECONDS", 0.4)
-    with pytest.raises(InputError, match="all runners are lost"):
+    assert report_of(algorithm).decisions == 0
+    monkeypatch.setattr(sampler, "OUTAGE_SECONDS", 0.4)
+    with pytest.raises(RunError, match="all runners are lost"):
         algorithm.train()
 
 
@@ -90,8 +108,8 @@ def test_schedules_follow_the_decisions_if_given_and_else_the_minutes(build):
         algorithm.decisions = 250_000
         algorithm.started -= 500 * 60
         result = algorithm.train()
-        assert result["report"].learning["learning_rate"] == pytest.approx(0.01 - 0.008 * share, rel=0.01)
-        assert result["report"].learning["entropy_weight"] == pytest.approx(0.1 - 0.1 * share, rel=0.01)
+        assert algorithm.report.learning["learning_rate"] == pytest.approx(0.01 - 0.008 * share, rel=0.01)
+        assert algorithm.report.learning["entropy_weight"] == pytest.approx(0.1 - 0.1 * share, rel=0.01)
         assert not result["done"]
         algorithm.started -= 500 * 60
         assert algorithm.train()["done"]
@@ -110,9 +128,9 @@ def test_a_checkpoint_restores_everything(build, tmp_path):
     assert weights(restored) == weights(original)
     toy = original.experiment
     exported = NetworkPolicy.load(tmp_path / "saved" / "policy", toy.domain, toy.options)
-    np.testing.assert_array_equal(exported.actors["odd"][0][0], original.export().actors["odd"][0][0])
+    np.testing.assert_array_equal(exported.actors["odd"]["0.weight"], original.export().actors["odd"]["0.weight"])
     # The next updates agree only if the optimiser and the random state came back too.
-    original.env_runner.restart()
+    original.sampler.restart()
     assert weights(after(restored, 2)) == weights(after(original, 2))
 
 
@@ -139,7 +157,7 @@ def test_a_weight_that_is_not_finite_stops_the_run(build):
     state = algorithm.learner_group.get_weights()
     state["shared"]["critic.0.bias"][0] = np.nan
     algorithm.learner_group.set_weights(state)
-    with pytest.raises(InputError, match="not a finite number"):
+    with pytest.raises(RunError, match="not a finite number"):
         algorithm.train()
 
 
@@ -151,5 +169,5 @@ def test_a_domain_that_gives_nan_stops_the_run(build, monkeypatch, column):
         return rows
 
     monkeypatch.setattr(ScriptedSimulator, "step", spoilt_step)
-    with pytest.raises(InputError, match="not a finite number"):
+    with pytest.raises(RunError, match="not a finite number"):
         build().train()

@@ -6,7 +6,7 @@ import pytest
 from toy_domains import SIGNS
 from wayside.bench import run, stock
 from wayside.cli.main import main
-from wayside.config import Config, Learning, Resources
+from wayside.config.schema import Config, Learning, Resources
 from wayside_envs.contract import Peer
 from wayside_envs.registry import domain_of, open_sources
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from wayside.learning.algorithm import algorithm_config
 
@@ -39,7 +40,7 @@ def test_training_computes_the_outputs_and_gradients_of_the_plain_networks(modul
     observations = torch.randn(300, 4, generator=torch.Generator().manual_seed(0))
     outputs = module.forward_train({"obs": observations, "action_mask": torch.ones(300, 4, dtype=torch.bool)})
     fast = outputs["action_dist_inputs"], outputs["vf_preds"]
-    plain = module.actor(observations), module.critic(observations)[:, 0]
+    plain = nn.Sequential(*module.actor)(observations), nn.Sequential(*module.critic)(observations)[:, 0]
     torch.testing.assert_close(fast, plain)
     gradients = [
         torch.autograd.grad(logits.square().sum() + values.square().sum(), [*module.parameters()])

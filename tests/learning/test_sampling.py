@@ -9,7 +9,7 @@ from tracks import draw, train
 from wayside.config import load_experiment
 from wayside.learning.algorithm import algorithm_config
 from wayside.learning.draw import draw_actions
-from wayside.learning.env_runner import ArrayRunner, Order
+from wayside.learning.env_runner import ArrayRunner, Request
 from wayside.learning.seeds import TRAINING_SEEDS
 from wayside.learning.supply import CappedSupply
 from wayside_envs.rail.files.writing import write_scenario
@@ -42,7 +42,7 @@ def test_scenes_stay_empty_above_the_cap_and_fill_when_there_is_room():
     supply = supply_of([532, 25], [1, 0], cap=1100)
     assert [supply(scene) is not None for scene in range(4)] == [True, True, False, False]
     supply.follow(np.array([0, 1]), np.random.default_rng(1))
-    assert [supply.finish(0), supply.finish(1)] == [0, 0]
+    assert [supply.finish(0).source, supply.finish(1).source] == [0, 0]
     sizes = [scenario.agent_count for scenario in map(supply, range(30)) if scenario]
     assert sizes == [532] + [25] * 22
 
@@ -67,7 +67,7 @@ def test_the_cap_does_not_favour_small_scenarios_and_seeds_are_not_those_of_eval
 
 
 def sample(runner, iteration, decisions):
-    return runner.sample(order=Order(iteration, decisions, np.ones(1), runner.module.get_state()))
+    return runner.sample(request=Request(iteration, decisions, np.ones(1), runner.module.get_state()))
 
 
 @pytest.mark.parametrize("policies", ["shared", "per_group"])
@@ -109,8 +109,8 @@ def test_scenarios_without_any_choice_are_an_error_and_no_endless_loop(tmp_path)
     write_scenario(Scenario.build("apart", apart, [train(apart, (0, 1), EAST, (2, 1))], 5), tmp_path / "apart.pkl")
     hopeless = load_experiment("rail-quick", [f"curriculum.stages={tmp_path}", "generator={}"])
     runner = ArrayRunner(config=algorithm_config(hopeless), worker_index=0)
-    order = Order(0, 10, np.ones(1), runner.module.get_state())
-    assert "no agent had a choice" in str(runner.sample(order=order))
+    request = Request(0, 10, np.ones(1), runner.module.get_state())
+    assert "no agent had a choice" in str(runner.sample(request=request))
 
 
 def test_each_runner_and_iteration_has_its_own_chance(experiment):

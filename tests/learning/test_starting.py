@@ -23,9 +23,9 @@ def test_sampling_learning_and_the_export_rate_actions_alike(build, tmp_path):
     observation, mask = torch.from_numpy(rows.observation), torch.from_numpy(rows.mask)
     with torch.no_grad():
         inputs = [observation[:, [0, 1 + 2 * action, 2 + 2 * action]] for action in range(12)]
-        plain = torch.cat([module.actor(one) for one in inputs], dim=1)
+        plain = torch.cat([torch.nn.Sequential(*module.actor)(one) for one in inputs], dim=1)
         learned = module.forward_inference({"obs": observation, "action_mask": mask})["action_dist_inputs"]
-        sampled = torch.from_numpy(module.logits(rows.observation, rows.mask))
+        sampled = torch.from_numpy(module.as_actor()(rows, None)[0])
     torch.testing.assert_close((learned[mask], sampled[mask]), (plain[mask], plain[mask]))
     algorithm.export().save(tmp_path / "policy")
     policy = NetworkPolicy.load(tmp_path / "policy", toy.domain, toy.options)
@@ -43,7 +43,7 @@ def test_a_run_starts_from_a_trained_actor(build, experiment, tmp_path):
     (tmp_path / "dump.yaml").write_text(to_yaml(second.experiment.config.model_dump(mode="json")))
     assert load_experiment(tmp_path / "dump.yaml").config.network.hidden == [24]
     refusals = {
-        "network.hidden=[8]": r"has the hidden layers \[24\]",
+        "network.hidden=[8]": r"has network.hidden \[24\]",
         "policies=per_group": "was not trained with",
         PRICES: "is for the domain 'signs'",
         "start_from=nowhere": "nowhere: is not a trained policy",

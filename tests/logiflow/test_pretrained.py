@@ -5,7 +5,7 @@ from statistics import fmean
 from logiflow_twin import Twin
 from wayside.config import load_experiment
 from wayside.player import load_player
-from wayside.policy import Description
+from wayside.policy.description import Description
 from wayside_envs.logiflow.tasks import MAX_VOLUME, TASKS, Scenario
 
 

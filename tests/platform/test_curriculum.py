@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from wayside.config import CurriculumSettings
+from wayside.config.schema import CurriculumSettings
 from wayside.learning.curriculum import Curriculum
 
 

@@ -8,7 +8,7 @@ import pytest
 from relay_domain import RELAY, SPEC, Options
 
 from wayside.player import find_export, load_player
-from wayside.policy import NetworkPolicy, policy_ids
+from wayside.policy import NetworkPolicy
 from wayside_envs.contract import Rows
 from wayside_envs.errors import InputError
 from wayside_envs.pettingzoo_domain import PETTINGZOO
@@ -38,7 +38,6 @@ def test_the_most_likely_allowed_action_by_hand():
 
 
 def test_each_group_keeps_its_own_policy_through_an_export():
-    assert (policy_ids("shared", SPEC), policy_ids("per_group", SPEC)) == (["shared"] * 2, ["even", "odd"])
     actors = {"odd": random_layers(1), "even": random_layers(2, (3, 5, 4, 3))}
     rng = np.random.default_rng(0)
     rows = Rows.blank(200, SPEC)

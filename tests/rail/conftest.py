@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from tracks import NO_FLATLAND
-from wayside.policy import SHARED, NetworkPolicy
+from wayside.policy import NetworkPolicy
+from wayside.policy.architecture import SHARED
 from wayside_envs.rail.domain import RAIL
 from wayside_envs.rail.scene import GO
 from wayside_envs.rail.simulator import SPEC, Options

@@ -61,6 +61,7 @@ class Rail(Domain):
         "greedy": greedy,
         "planner": planner,
     }
+    steering_baselines = ("planner",)
     pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}
 
     def spec(self, options: Options) -> Spec:

@@ -24,7 +24,8 @@ def speed(experiment: Experiment, seconds: float) -> Speed:
             algorithm.train()
         decisions, agent_steps, start = 0, 0, time.perf_counter()
         while True:
-            report = algorithm.train()["report"]
+            algorithm.train()
+            report = algorithm.report
             decisions, agent_steps = decisions + report.decisions, agent_steps + report.agent_steps
             if (elapsed := time.perf_counter() - start) >= seconds:
                 return Speed(decisions / elapsed, agent_steps / elapsed)

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from wayside.cli.progress import Display, open_display
 from wayside.cli.terminal import print_table
-from wayside.config import MAX_DECISIONS, Config, Experiment
+from wayside.config import Experiment, build_experiment
+from wayside.config.schema import MAX_DECISIONS
+from wayside.document import Document
 from wayside.launcher import prepare_ray, ray_session
 from wayside.storage.outputs import as_json, write_output
 from wayside_envs.contract import Domain, Peer, Source
@@ -68,8 +70,7 @@ def _experiment(domain: Domain, source: Source) -> Experiment:
     """The default config, but with PPO, whose critic is the one that the peers have."""
     stages = [{"name": source.name, "scenarios": source.name}]
     settings = {"algorithm": "ppo", "stop": {"decisions": MAX_DECISIONS}, "curriculum": {"stages": stages}}
-    config, options = Config.model_validate({"domain": domain.name, **settings}), domain.options()
-    return Experiment("bench", config, domain, options, domain.spec(options), [[source]], [source.name], [source])
+    return build_experiment("bench", Document("bench", {"domain": domain, **settings}), lambda *_: [source])
 
 
 def _figures(line: Peer) -> dict[str, str | float | None]:

@@ -10,7 +10,8 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from wayside.config import Experiment, find_config, is_sweep, load_experiment
 from wayside.document import Document
 from wayside.player import find_export, shipped_policies
-from wayside.policy import DESCRIPTION_FILE, WEIGHTS_FILE
+from wayside.policy import WEIGHTS_FILE
+from wayside.policy.description import DESCRIPTION_FILE
 from wayside.storage.input_files import named_by, paths_within, scenario_entries, watching_files
 from wayside.storage.paths import is_uri
 from wayside.sweep.checks import check_sweep

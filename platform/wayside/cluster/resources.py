@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import joblib
 
-from wayside.config import Resources
+from wayside.config.schema import Resources
 from wayside.launcher import on_cluster, prepare_ray, ray_session
 from wayside_envs.errors import InputError, RunError
 

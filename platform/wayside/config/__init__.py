@@ -1,181 +1,28 @@
-"""The one typed config that is a whole experiment, and its loading."""
+"""Loading a config: from a file or a mapping to an experiment, with all that it names opened and checked."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
-from pydantic import BeforeValidator, Field, model_validator
+import numpy as np
 
+from wayside.config.schema import Config
+from wayside.config.trained import starting_policy, teacher_of
 from wayside.document import Document, Key
-from wayside.player import find_export, shipped_policies
-from wayside.policy import NetworkPolicy, policy_ids
-from wayside_envs.contract import Domain, Settings, Source, Spec
+from wayside.policy import NetworkPolicy
+from wayside.policy.architecture import Architecture, policy_ids
+from wayside.policy.transforms import Reward, reward_of
+from wayside.storage.paths import is_uri, local_copy
+from wayside_envs.contract import Domain, PolicyFactory, Settings, Source, Spec
 from wayside_envs.errors import InputError
-from wayside_envs.paths import user_path
 from wayside_envs.registry import load_domain, open_sources, suggest
-
-MAX_DECISIONS = 10**15
-
-
-def _as_scenario_list(value: Any) -> list[Any]:
-    entries = value if isinstance(value, list) else [value]
-    for entry in entries:
-        if not isinstance(entry, str | dict):
-            raise ValueError(f"should be a built-in name, a path or a generator's settings, not {entry!r:.60}")
-    return entries
-
-
-Scenarios = Annotated[list[Any], BeforeValidator(_as_scenario_list)]
-"""A built-in name, a file, folder or zip, a generator's settings, or a list of those."""
-
-
-class Network(Settings):
-    hidden: list[Annotated[int, Field(ge=1, le=8192)]] = Field(default=[128, 128], min_length=1, max_length=16)
-    """The widths of the ReLU layers, in the actor and in the critic."""
-
-
-class Learning(Settings):
-    batch_size: int = Field(default=32_000, ge=2, le=10_000_000)
-    """Decisions sampled for each update, over all runners."""
-    minibatch_size: int = Field(default=1000, ge=2, le=10_000_000)
-    """Decisions in each gradient step."""
-    epochs: int = Field(default=2, ge=1, le=100)
-    """Passes over each batch."""
-    learning_rate: float = Field(default=1e-3, gt=0, le=1)
-    """Adam's step size at the start of the run."""
-    final_learning_rate: float = Field(default=1e-4, ge=0, le=1)
-    """Adam's step size at the end of the run."""
-    gamma: float = Field(default=0.995, gt=0, le=1)
-    """The discount per unit of simulated time."""
-    gae_lambda: float = Field(default=0.95, ge=0, le=1)
-    """How far advantages rely on rewards (1) and not on the critic (0)."""
-    clip: float = Field(default=0.2, gt=0, le=1)
-    """PPO's limit on the relative change of an action's probability."""
-    entropy: float = Field(default=0.01, ge=0, le=10)
-    """The weight of the entropy bonus at the start of the run."""
-    final_entropy: float = Field(default=0.001, ge=0, le=10)
-    """The weight of the entropy bonus at the end of the run."""
-    value_weight: float = Field(default=0.5, ge=0, le=100)
-    """The weight of the critic's loss."""
-    max_gradient_norm: float = Field(default=0.5, gt=0)
-    """Longer gradients are scaled down to this."""
-
-    @model_validator(mode="after")
-    def _minibatch_fits(self) -> Self:
-        if self.minibatch_size > self.batch_size:
-            raise ValueError(f"minibatch_size ({self.minibatch_size}) is above batch_size ({self.batch_size})")
-        return self
-
-
-class Resources(Settings):
-    runners: int = Field(default=2, ge=0, le=4096)
-    """Processes that simulate. With 0, the process that learns does."""
-    scenes: int = Field(default=48, ge=1, le=65_536)
-    """Episodes that each runner plays side by side."""
-    agents: int = Field(default=6000, ge=1, le=10_000_000)
-    """The cap on live agents in each runner, which bounds its memory."""
-    learners: int = Field(default=0, ge=0, le=256)
-    """Processes that share each minibatch and average their gradients. With 0, the command's own process learns."""
-    gpu: bool = False
-    """Whether each learner uses a CUDA device."""
-
-
-class Stop(Settings):
-    decisions: int | None = Field(default=None, ge=1, le=MAX_DECISIONS)
-    """Stop after learning from this many decisions."""
-    minutes: float | None = Field(default=None, gt=0, le=1_000_000)
-    """Stop after this much time."""
-
-    @model_validator(mode="after")
-    def _has_a_limit(self) -> Self:
-        if self.decisions is None and self.minutes is None:
-            raise ValueError("give decisions, minutes or both")
-        return self
-
-    def shares(self, decisions: int, seconds: float) -> list[float]:
-        """How much is spent of each budget that is given: decisions first, then minutes."""
-        spent = (decisions, self.decisions), (seconds / 60, self.minutes)
-        return [min(used / limit, 1) for used, limit in spent if limit is not None]
-
-
-class Advance(Settings):
-    """When a stage is over: at the score or at the budget, whichever comes first."""
-
-    score: float | None = None
-    """The mean score to reach."""
-    window: int = Field(default=200, ge=1, le=1_000_000)
-    """The number of the stage's latest episodes in that mean."""
-    decisions: int | None = Field(default=None, ge=1, le=MAX_DECISIONS)
-    """The budget, counted from the start of the stage."""
-
-    @property
-    def is_set(self) -> bool:
-        return self.score is not None or self.decisions is not None
-
-
-class Stage(Settings):
-    name: str = Field(min_length=1, coerce_numbers_to_str=True)
-    scenarios: Scenarios = Field(min_length=1)
-    advance: Advance = Advance()
-    """Where this stage differs from the curriculum's common rule."""
-
-
-class CurriculumSettings(Settings):
-    mode: Literal["staged", "adaptive"] = "staged"
-    """`staged` samples the current stage; `adaptive` samples the stages so far where the score is changing most."""
-    rehearsal: float = Field(default=0.2, ge=0, lt=1)
-    """In staged mode, the share of episodes that come from earlier stages."""
-    floor: float = Field(default=0.2, gt=0, le=1)
-    """In adaptive mode, the share of episodes that is spread evenly."""
-    advance: Advance = Advance()
-    """The rule common to all stages."""
-    stages: Annotated[list[Stage], Field(min_length=1)] | str
-    """The stages in order; or a folder or zip, for one stage per file in name order."""
-
-    def rule(self, stage: int) -> Advance:
-        if isinstance(self.stages, str):
-            return self.advance
-        return self.advance.model_copy(update=self.stages[stage].advance.model_dump(exclude_unset=True))
-
-
-class Validation(Settings):
-    scenarios: Scenarios = Field(default=[])
-    """What the policy is judged on. If none are given, the last stage."""
-    episodes: int = Field(default=4, ge=1, le=100_000)
-    """Episodes of each scenario."""
-    every: int = Field(default=1_000_000, ge=1, le=MAX_DECISIONS)
-    """Decisions from one validation to the next."""
-    baselines: list[str] | None = None
-    """The domain's baselines to compare with, by name. If not given, all."""
-
-
-class Config(Settings):
-    domain: str
-    """A registered name such as `rail`, or an import path such as `package.module:DOMAIN`."""
-    options: dict[str, Any] = Field(default={})
-    """The domain's settings for the whole run."""
-    generator: dict[str, Any] = Field(default={})
-    """Settings common to all generated scenarios, in stages and validation. A scenario's own come first."""
-    seed: int = Field(default=0, ge=0, lt=2**31)
-    algorithm: Literal["ppo", "mappo"] = "mappo"
-    """MAPPO's critic also sees a summary of the scene."""
-    policies: Literal["shared", "per_group"] = "shared"
-    """One policy for all agents, or one for each of the domain's groups."""
-    start_from: str | None = None
-    """A trained policy whose actor the run starts with: a run, a checkpoint, an export or a shipped name."""
-    network: Network = Network()
-    learning: Learning = Learning()
-    resources: Resources = Resources()
-    stop: Stop
-    curriculum: CurriculumSettings
-    validation: Validation = Validation()
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """A checked config with its scenarios loaded. It pickles."""
+    """A checked config with its scenarios and its code loaded. It pickles."""
 
     name: str
     config: Config
@@ -185,7 +32,15 @@ class Experiment:
     stages: list[list[Source]]
     stage_names: list[str]
     validation: list[Source]
+    architecture: Architecture
+    reward: Reward
+    """What the learner gets for rows."""
     start: NetworkPolicy | None = None
+    teacher: PolicyFactory | None = None
+
+    @property
+    def max_agents(self) -> int:
+        return max(source.max_agents for sources in (*self.stages, self.validation) for source in sources)
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -236,7 +91,8 @@ def build_experiment(name: str, document: Document, opener: Callable[..., list[S
         sources = []
         for index, entry in enumerate(entries):
             with document.checking(domain.generator, (*key, index), ("generator",)):
-                sources += opener(domain, scenario_settings(config, entry), options)
+                named = local_copy(entry) if isinstance(entry, str) and is_uri(entry) else entry
+                sources += opener(domain, scenario_settings(config, named), options)
         return sources
 
     listed = config.curriculum.stages
@@ -253,29 +109,66 @@ def build_experiment(name: str, document: Document, opener: Callable[..., list[S
     for key, value in config.generator.items():
         if not any(isinstance(entry, dict) and (key not in entry or isinstance(value, dict)) for entry in entries):
             raise document.error(("generator", key), "has no effect, since no generated scenario takes it from here")
-    for index, stage in enumerate(names[:-1]):
-        if config.curriculum.mode == "staged" and not config.curriculum.rule(index).is_set:
-            cause = f"the stage {stage!r} never ends; give it, or the curriculum, advance.score or advance.decisions"
-            raise document.error(("curriculum", "stages") + ((index,) if isinstance(listed, list) else ()), cause)
+    _check_stages(document, config, domain, names)
+    _check_learning(document, config)
     with document.checking(Config, ("start_from",)):
-        start = _starting_policy(config, domain, options)
-    return Experiment(name, _resolved(config, options, start), domain, options, spec, stages, names, validation, start)
+        start = starting_policy(config, domain, options)
+    with document.checking(Config, ("teacher", "policy")):
+        teacher = teacher_of(config, domain, options)
+    with document.checking(Config, ("transforms", "reward")):
+        reward = reward_of(config.transforms.reward, spec)
+    config = _resolved(config, options, start)
+    agents = max(source.max_agents for sources in (*stages, validation) for source in sources)
+    architecture = _architecture(document, config, spec, agents, start)
+    return Experiment(
+        name, config, domain, options, spec, stages, names, validation, architecture, reward, start, teacher
+    )
 
 
-def _starting_policy(config: Config, domain: Domain, options: Settings) -> NetworkPolicy | None:
-    if config.start_from is None:
-        return None
-    shipped = shipped_policies(domain)
-    folder = find_export(shipped.get(config.start_from) or user_path(config.start_from))
-    if folder is None:
-        raise InputError(f"{config.start_from}: is not a trained policy{suggest(config.start_from, [*shipped])}")
-    start = NetworkPolicy.load(folder, domain, options)
-    if {*start.actors} != {*policy_ids(config.policies, start.spec)}:
-        raise InputError(f"{config.start_from}: was not trained with `policies: {config.policies}`")
-    for hidden in start.hidden.values():
-        if "hidden" in config.network.model_fields_set and hidden != config.network.hidden:
-            raise InputError(f"{config.start_from}: has the hidden layers {hidden}, and network.hidden has others")
-    return start
+def _check_stages(document: Document, config: Config, domain: Domain, names: list[str]) -> None:
+    curriculum, (_, highest) = config.curriculum, domain.score_range
+    rules: dict[Key, float | None] = {("curriculum", "advance", "score"): curriculum.advance.score}
+    is_listed = isinstance(curriculum.stages, list)
+    for index in range(len(names)) if is_listed else ():
+        rules["curriculum", "stages", index, "advance", "score"] = curriculum.rule(index).score
+    for key, score in rules.items():
+        if score is not None and score > highest:
+            raise document.error(key, f"{score:g} cannot be reached, since scores of {domain.name} end at {highest:g}")
+    for index, stage in enumerate(names[:-1]):
+        if curriculum.mode == "staged" and not curriculum.rule(index).is_set:
+            cause = f"the stage {stage!r} never ends; give it, or the curriculum, advance.score or advance.decisions"
+            raise document.error(("curriculum", "stages") + ((index,) if is_listed else ()), cause)
+
+
+def _check_learning(document: Document, config: Config) -> None:
+    if config.network.critic_agents and config.algorithm != "mappo":
+        raise document.error(("network", "critic_agents"), "has no effect without `algorithm: mappo`")
+    if config.teacher and config.teacher.is_self:
+        if config.learning.group_size == 1:
+            raise document.error(("teacher", "policy"), "`self` picks the best of a group; set learning.group_size")
+        if "acts" in config.teacher.model_fields_set and np.any(config.teacher.acts):
+            raise document.error(("teacher", "acts"), "has no effect, since `self` labels an episode once it is over")
+
+
+def _architecture(
+    document: Document, config: Config, spec: Spec, agents: int, start: NetworkPolicy | None
+) -> Architecture:
+    """Built up part by part, so that an error names its key."""
+    with document.checking(Config, ("policies",)):
+        ids = policy_ids(config.policies, spec, agents)
+    if start:
+        if start.architecture.ids != ids:
+            raise document.error(("start_from",), f"{config.start_from}: has networks for other agents than these")
+        return start.architecture.changed(config.network, config.transforms)
+    with document.checking(Config, ("transforms", "observation")):
+        Architecture(spec, transforms=config.transforms)
+    with document.checking(Config, ("network",)):
+        architecture = Architecture(spec, config.network, config.transforms, config.policies, ids)
+        if architecture.own_class:
+            from wayside.learning.networks import build_actor
+
+            build_actor(architecture)
+    return architecture
 
 
 def scenario_settings(config: Config, entry: Any) -> Any:
@@ -284,7 +177,7 @@ def scenario_settings(config: Config, entry: Any) -> Any:
 
 
 def find_config(name_or_path: str | Path) -> Path:
-    path, shipped = user_path(name_or_path), shipped_configs()
+    path, shipped = local_copy(name_or_path), shipped_configs()
     if name_or_path in shipped and not path.is_file():
         return shipped[str(name_or_path)]
     if not path.exists():
@@ -298,8 +191,11 @@ def _resolved(config: Config, options: Settings, start: NetworkPolicy | None) ->
     if isinstance(curriculum.stages, list):
         stages = [stage.model_copy(update={"advance": curriculum.rule(i)}) for i, stage in enumerate(curriculum.stages)]
         curriculum = curriculum.model_copy(update={"stages": stages})
-    network = Network(hidden=next(iter(start.hidden.values()))) if start else config.network
-    changes = {"options": options.model_dump(mode="json"), "curriculum": curriculum, "network": network}
+    changes: dict[str, Any] = {"options": options.model_dump(mode="json"), "curriculum": curriculum}
+    if start:
+        network = config.network.model_copy(update=start.architecture.network.of_actor())
+        transforms = config.transforms.model_copy(update={"observation": start.architecture.transforms.observation})
+        changes |= {"network": network, "transforms": transforms}
     return config.model_copy(update=changes)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wayside.judging.lineup import Words, load_players
 from wayside.player import Options, baselines_of, fetched, find_export, shipped_policies
-from wayside.policy import Acting
+from wayside.policy.description import Acting
 from wayside.storage.outputs import filling
 from wayside.storage.paths import locate, staging
 from wayside_envs.contract import Domain

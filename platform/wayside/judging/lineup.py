@@ -22,7 +22,8 @@ from wayside.player import (
     load_player,
     shipped_policies,
 )
-from wayside.policy import Acting, NetworkPolicy
+from wayside.policy import NetworkPolicy
+from wayside.policy.description import Acting
 from wayside.storage.outputs import resolved
 from wayside.storage.paths import is_uri, locate
 from wayside_envs.contract import Domain, Settings, Source

@@ -1,113 +1,46 @@
 """PPO and MAPPO as RLlib algorithms."""
 
+import copy
 import math
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar, Self, cast
+from collections import deque
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
 
-import gymnasium
 import numpy as np
-import ray
 from ray.exceptions import RayError
-from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_OPTIMIZER, COMPONENT_RL_MODULE
+from ray.rllib.callbacks.utils import make_callback
+from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_OPTIMIZER, COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, LEARNER_RESULTS
 
 from wayside.cluster.resources import check_resources
 from wayside.config import Experiment
-from wayside.launcher import on_cluster
+from wayside.config.schema import value_at
+from wayside.judging.statistics import metric_means
+from wayside.learning.algorithm_config import MAPPOConfig, PPOConfig
+from wayside.learning.columns import SEQUENCE_STARTS, Batch
 from wayside.learning.curriculum import Curriculum
-from wayside.learning.env_runner import ArrayRunner, Batch, Fragment, Order
-from wayside.learning.learner import MEASURES, ArrayLearner, BatchFacts, Lesson
-from wayside.learning.learner_group import LoopbackLearnersConfig
+from wayside.learning.env_runner import Finished, Fragment, Request
+from wayside.learning.evaluation import evaluation_results
+from wayside.learning.footprint import check_memory
+from wayside.learning.learner import BatchFacts, Scheduled
 from wayside.learning.metrics import Report
-from wayside.learning.rl_module import ActorCritic, actor_layers, updates_seen, with_actor
-from wayside.learning.seeds import Purpose, stream
-from wayside.learning.tidy import TidyAlgorithm
-from wayside.policy import NetworkPolicy, policy_ids
-from wayside.storage.checkpoint_state import read_state, write_state
-from wayside_envs.errors import InputError
-
-LAG = 1
-"""With remote runners, the updates between the weights that sample a batch and those that learn from it."""
-OUTAGE_SECONDS = 600
-"""How long a run waits for a node when all its runners are gone."""
+from wayside.learning.results import episode_results, learner_results
+from wayside.learning.rl_module import ActorCritic, actor_weights, updates_seen
+from wayside.learning.sampler import Sampler
+from wayside.learning.saving import SavingAlgorithm
+from wayside.policy import NetworkPolicy
+from wayside.policy.architecture import SHARED
+from wayside_envs.errors import InputError, RunError
 
 
-@dataclass(frozen=True)
-class _Uncopied:
-    """RLlib copies its config many times over, and an experiment holds whole maps."""
+class PPO(SavingAlgorithm):
+    """Each call of `train` learns from one batch."""
 
-    experiment: Experiment
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self
-
-
-class PPOConfig(LoopbackLearnersConfig):
-    observation_space: Any
-    action_space: Any
-
-    def __init__(self, algo_class: type["PPO"] | None = None) -> None:
-        super().__init__(algo_class=algo_class or PPO)
-        self.central_critic = (algo_class or PPO).central_critic
-        self.env_runners(env_runner_cls=ArrayRunner, create_local_env_runner=False)
-        self.log_level, self.log_sys_usage = "ERROR", False
-        # There are no connectors, and a runner's weights come with each order.
-        self._dont_auto_sync_env_runner_states = True
-        self.add_default_connectors_to_env_to_module_pipeline = False
-        self.add_default_connectors_to_module_to_env_pipeline = False
-        self.add_default_connectors_to_learner_pipeline = False
-        self._held: _Uncopied | None = None
-
-    @property
-    def experiment(self) -> Experiment:
-        assert self._held is not None, "call for_experiment first"
-        return self._held.experiment
-
-    def for_experiment(self, experiment: Experiment) -> Self:
-        self._held = _Uncopied(experiment)
-        config, spec = experiment.config, experiment.spec
-        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (spec.observation_size,))
-        self.action_space = gymnasium.spaces.Discrete(len(spec.actions))
-        sizes = {
-            "spec": spec,
-            "summary_size": spec.summary_size if self.central_critic else 0,
-            "hidden": config.network.hidden,
-        }
-        modules = {}
-        for index, name in enumerate(dict.fromkeys(policy_ids(config.policies, spec))):
-            seed = int(stream(config.seed, Purpose.WEIGHTS, index).integers(2**63))
-            modules[name] = RLModuleSpec(ActorCritic, model_config={**sizes, "seed": seed})
-        self.multi_agent(policies=set(modules))
-        self.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
-        self.learners(
-            num_learners=config.resources.learners,
-            # Our own local Ray counts only runners, and leaves the sharing of cores to the system.
-            num_cpus_per_learner=int(on_cluster()),
-            num_gpus_per_learner=int(config.resources.gpu),
-        )
-        return self.env_runners(num_env_runners=config.resources.runners)
-
-    def build_algo(self, *args: Any, **kwargs: Any) -> "PPO":
-        return cast(PPO, super().build_algo(*args, **kwargs))
-
-    def get_default_rl_module_spec(self) -> RLModuleSpec:
-        return RLModuleSpec(ActorCritic)
-
-    def get_default_learner_class(self) -> type[ArrayLearner]:
-        return ArrayLearner
-
-
-class PPO(TidyAlgorithm):
-    """Each call of `train` learns from one batch. Its result has a `Report` under "report"."""
-
-    central_critic: ClassVar[bool] = False
     # Algorithm declares these as optional.
-    config: Any
     env_runner_group: Any
     learner_group: Any
 
@@ -118,26 +51,28 @@ class PPO(TidyAlgorithm):
     def setup(self, config: Any) -> None:
         self.started = time.monotonic()
         """When the budget of minutes began."""
-        check_resources(self.config)
-        super().setup(config)
         self.experiment: Experiment = self.config.experiment
+        self.architecture = self.config.architecture
         settings, stages = self.experiment.config, self.experiment.stages
         self.curriculum = Curriculum(settings.curriculum, [len(stage) for stage in stages], self.experiment.stage_names)
-        if start := self.experiment.start:
-            weights = self.learner_group.get_weights()
-            self.learner_group.set_weights({name: with_actor(weights[name], start.actors[name]) for name in weights})
-        self.decisions = 0
-        """Learned from so far."""
-        self._ordered = 0
-        """The first iteration whose batch has not been ordered from the remote runners."""
-        self._last_fragment = time.monotonic()
+        self.decisions, self.env_steps, self._episode_count = 0, 0, 0
+        self._latest_episodes: deque[Finished] = deque(maxlen=self.config.metrics_num_episodes_for_smoothing)
+        self._learners = max(self.config.num_learners, 1)
+        self._minibatch_size = (self.config.minibatch_size or self.config.total_train_batch_size) * self._learners
+        check_memory(self.architecture, self.config.total_train_batch_size, self._minibatch_size)
+        check_resources(self.config)
+        super().setup(config)
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self.env_runner_group, self.config.sample_timeout_s, self._request)
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self.started
 
     def budget_shares(self) -> list[float]:
-        return self.experiment.config.stop.shares(self.decisions, self.seconds)
+        return self.experiment.config.stop.shares(self.decisions, self.seconds, self.env_steps)
 
     def step(self) -> dict[str, Any]:
         try:
@@ -146,24 +81,27 @@ class PPO(TidyAlgorithm):
             # RLlib replaces runners by itself, but not learners.
             what = "a learner was lost or failed" if self.config.num_learners else "Ray failed"
             cause = str(error).strip().rpartition("\n")[2]
-            raise InputError(f"{what}: {cause}") from error
-        return {**result, "report": self._report, "done": max(self.budget_shares()) == 1}
+            raise RunError(f"{what}: {cause}") from error
+        return {**result, "done": max(self.budget_shares()) == 1}
 
     def training_step(self) -> None:
         start = time.perf_counter()
-        fragments = self._collect()
+        fragments = self.sampler.collect(self.iteration)
         collected = time.perf_counter()
-        batches = _merged([fragment.batches for fragment in fragments], max(self.config.num_learners, 1))
+        batches = _merged([fragment.batches for fragment in fragments], self._learners)
         learning = {**self._lag(fragments), **self._learn(batches)} if batches else {}
         learned = time.perf_counter()
 
         decisions = sum(len(batch[Columns.ACTIONS]) for batch in batches.values())
         episodes = [episode for fragment in fragments for episode in fragment.episodes]
-        self.decisions += decisions
+        env_steps = sum(fragment.env_steps for fragment in fragments)
+        self.decisions, self.env_steps = self.decisions + decisions, self.env_steps + env_steps
         self.curriculum.record([e.source for e in episodes], [e.metrics["score"] for e in episodes], decisions)
-        self._order_through(self.iteration + 1 + LAG)
-        self._report = Report(
+        self.sampler.ask_through(self.iteration + 1)
+        self._log_sampling(fragments, episodes, env_steps)
+        self.report = Report(
             decisions=decisions,
+            env_steps=env_steps,
             agent_steps=sum(fragment.agent_steps for fragment in fragments),
             live_agents=sum(fragment.live_agents for fragment in fragments),
             episodes=[{**episode.metrics, "agents": episode.agents} for episode in episodes],
@@ -175,77 +113,85 @@ class PPO(TidyAlgorithm):
                 "simulating": sum(fragment.simulator_seconds for fragment in fragments) / max(len(fragments), 1),
             },
         )
+        """Of the latest iteration, for TensorBoard."""
+
+    def evaluate(self, parallel_train_future: Any = None) -> dict[str, Any]:
+        """Play `evaluation_duration` episodes of each validation scenario, in the better way of acting."""
+        arguments: dict[str, Any] = {"algorithm": self, "metrics_logger": self.metrics}
+        make_callback("on_evaluate_start", self.callbacks, self.config.callbacks_on_evaluate_start, kwargs=arguments)
+        results = evaluation_results(self.experiment, self.export(), self.config.evaluation_duration)
+        arguments["evaluation_metrics"] = results
+        make_callback("on_evaluate_end", self.callbacks, self.config.callbacks_on_evaluate_end, kwargs=arguments)
+        return results
 
     def export(self) -> NetworkPolicy:
-        actors = {name: actor_layers(state) for name, state in self.learner_group.get_weights().items()}
-        return NetworkPolicy(self.experiment.domain, self.experiment.options, actors)
+        states, architecture = self.learner_group.get_weights(), self.architecture
+        actors = {name: actor_weights(state, architecture) for name, state in states.items()}
+        return NetworkPolicy(self.experiment.domain, self.experiment.options, actors, architecture=architecture)
 
-    def save_checkpoint(self, checkpoint_dir: str) -> None:
-        learner = self.learner_group.get_state()[COMPONENT_LEARNER]
-        state = {
-            "seed": self.experiment.config.seed,
+    def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> ActorCritic | None:
+        """A copy with the learner's current weights. RLlib's default id stands for the shared policy."""
+        name = SHARED if module_id == DEFAULT_MODULE_ID else module_id
+        if name not in self.architecture.ids:
+            return None
+        module = self.config.get_multi_rl_module_spec().rl_module_specs[name].build()
+        module.set_state(self.learner_group.get_weights()[name])
+        return module
+
+    def set_weights(self, weights: dict[str, Any]) -> None:
+        self.learner_group.set_weights(weights)
+
+    def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """All that the run has learned and spent, as JSON's types and NumPy arrays."""
+        learner = copy.deepcopy(self.learner_group.get_state()[COMPONENT_LEARNER])
+        return {
+            "seed": self.config.run_seed,
             "iteration": self.iteration,
             "decisions": self.decisions,
+            "env_steps": self.env_steps,
+            "episodes": self._episode_count,
             "seconds": self.seconds,
             "curriculum": self.curriculum.state(),
             "modules": learner[COMPONENT_RL_MODULE],
             "optimizers": {name: stored["state"]["state"] for name, stored in learner[COMPONENT_OPTIMIZER].items()},
         }
-        write_state(Path(checkpoint_dir), state)
-        self.export().save(Path(checkpoint_dir) / "policy")
 
-    def load_checkpoint(self, checkpoint_dir: str) -> None:  # type: ignore[override]
-        """Go on from a checkpoint, with new episodes."""
-        state = read_state(Path(checkpoint_dir))
-        if _shapes(state["modules"]) != _shapes(self.learner_group.get_weights()):
-            raise InputError(f"{checkpoint_dir}: its networks differ from those of this config")
-        optimizers = self.learner_group.get_state()[COMPONENT_LEARNER][COMPONENT_OPTIMIZER]
-        for name, moments in state["optimizers"].items():
-            optimizers[name]["state"]["state"] = {int(parameter): arrays for parameter, arrays in moments.items()}
-        learner = {COMPONENT_RL_MODULE: state["modules"], COMPONENT_OPTIMIZER: optimizers}
-        self.learner_group.set_state({COMPONENT_LEARNER: learner})
+    def set_state(self, state: dict[str, Any]) -> None:
+        learner = self.learner_group.get_state()[COMPONENT_LEARNER]
+        modules, optimizers = state["modules"], learner[COMPONENT_OPTIMIZER]
+        moments = copy.deepcopy(state["optimizers"])
+        differing = {key for _, key, _ in _shapes(modules) ^ _shapes(learner[COMPONENT_RL_MODULE])}
+        if differing == {"critic.0.weight"} and "env_steps" not in state:
+            # Format 1, for a domain that has since gained a true global state. Its critic starts afresh.
+            fresh, moments = learner[COMPONENT_RL_MODULE], {name: {} for name in moments}
+            modules = {
+                name: own | {k: v for k, v in fresh[name].items() if "critic" in k} for name, own in modules.items()
+            }
+        elif differing:
+            raise InputError("its networks differ from those of this config")
+        for name, own in moments.items():
+            optimizers[name]["state"]["state"] = {int(parameter): arrays for parameter, arrays in own.items()}
+        self.learner_group.set_state(
+            {COMPONENT_LEARNER: {COMPONENT_RL_MODULE: modules, COMPONENT_OPTIMIZER: optimizers}}
+        )
         self.curriculum.restore(state["curriculum"])
-        for stale in range(LAG + 1):
-            self._fetch(stale)
-        self.env_runner_group.foreach_env_runner(lambda runner: runner.restart())
-        self._iteration = self._ordered = state["iteration"]
-        self.decisions, self.started = state["decisions"], time.monotonic() - state["seconds"]
+        self.sampler.restart()
+        self._latest_episodes.clear()
+        self._iteration, self.decisions = state["iteration"], state["decisions"]
+        self.env_steps, self._episode_count = state.get("env_steps", 0), state.get("episodes", 0)
+        self.started = time.monotonic() - state["seconds"]
 
-    def _order(self, iteration: int) -> Order:
-        share = math.ceil(self.experiment.config.learning.batch_size / max(self.config.num_env_runners, 1))
-        return Order(iteration, share, self.curriculum.weights(), self.learner_group.get_weights())
+    def cleanup(self) -> None:
+        # RLlib would ask each runner to stop, and wait for ever for one that is frozen.
+        if getattr(self, "env_runner_group", None):
+            self.env_runner_group.reset([])
+        super().cleanup()
 
-    def _order_through(self, iteration: int) -> None:
-        """Orders queue at the remote runners, so these go from one fragment straight to the next."""
-        while self.config.num_env_runners and self._ordered <= iteration:
-            # Stored once, and fetched once by each node.
-            arguments = {"order": ray.put(self._order(self._ordered))}
-            self.env_runner_group.foreach_env_runner_async("sample", _tag(self._ordered), kwargs=arguments)
-            self._ordered += 1
-
-    def _fetch(self, iteration: int) -> list[Fragment | Exception]:
-        """Wait for every runner that is alive, and keep to their order, so that timing decides nothing."""
-        results = self.env_runner_group.fetch_ready_async_reqs(tags=_tag(iteration), timeout_seconds=None)
-        return [fragment for _, fragment in sorted(results, key=lambda result: result[0])]
-
-    def _collect(self) -> list[Fragment]:
-        if self.config.num_env_runners:
-            self._order_through(self.iteration + LAG)
-            results = self._fetch(self.iteration)
-        else:
-            results = [self.env_runner_group.local_env_runner.sample(order=self._order(self.iteration))]
-        fragments = []
-        for result in results:
-            if isinstance(result, Exception):
-                raise result
-            fragments.append(result)
-        if fragments:
-            self._last_fragment = time.monotonic()
-        elif time.monotonic() - self._last_fragment < OUTAGE_SECONDS:
-            time.sleep(0.5)
-        else:
-            raise InputError(f"all runners are lost, and none came back in {OUTAGE_SECONDS} seconds; use --resume")
-        return fragments
+    def _request(self, iteration: int) -> Request:
+        decisions = math.ceil(self.config.total_train_batch_size / max(self.config.num_env_runners, 1))
+        teacher, progress = self.experiment.config.teacher, self.budget_shares()[0]
+        share = value_at(teacher.acts, progress) if teacher and teacher.has_part_left(progress) else None
+        return Request(iteration, decisions, self.curriculum.weights(), self.learner_group.get_weights(), share)
 
     def _lag(self, fragments: list[Fragment]) -> dict[str, float]:
         """In updates: how old the runners' weights were at most, and how old the mean decision is."""
@@ -256,50 +202,69 @@ class PPO(TidyAlgorithm):
         return {"policy_lag": max(lags), "decision_age": float(ages / sum(sizes))}
 
     def _learn(self, batches: dict[str, Batch]) -> dict[str, float]:
-        learning, progress = self.experiment.config.learning, self.budget_shares()[0]
-        learners = max(self.config.num_learners, 1)
-        lesson = Lesson(
-            iteration=self.iteration,
-            learning_rate=(1 - progress) * learning.learning_rate + progress * learning.final_learning_rate,
-            entropy_weight=(1 - progress) * learning.entropy + progress * learning.final_entropy,
-            facts={name: BatchFacts.of(batch, learning.minibatch_size, learners) for name, batch in batches.items()},
-        )
+        scheduled = self.config.scheduled(self.budget_shares()[0], self.env_steps)
+        is_recurrent = SEQUENCE_STARTS in next(iter(batches.values()))
+        least_rows = self._learners * (self.architecture.network.sequence_length if is_recurrent else 1)
+        facts = {name: BatchFacts.of(batch, self._minibatch_size, least_rows) for name, batch in batches.items()}
         sizes = {name: len(batch[Columns.ACTIONS]) for name, batch in batches.items()}
         batch = MultiAgentBatch({name: SampleBatch(batch) for name, batch in batches.items()}, sum(sizes.values()))
-        results = self.learner_group.update(batch=batch, lesson=lesson)
-        measures = {
-            measure: float(
-                np.average([[r[name][measure] for name in sizes] for r in results], 1, [*sizes.values()]).mean()
-            )
-            for measure in MEASURES
-        }
+        results = self.learner_group.update(batch=batch, iteration=self.iteration, scheduled=scheduled, facts=facts)
+        by_policy = {name: metric_means([result[name] for result in results]) for name in sizes}
         # oneDNN's ReLU turns NaN into 0, so the loss alone can look sound.
         weights = [array for state in self.learner_group.get_weights().values() for array in state.values()]
-        if not all(np.isfinite(numbers).all() for numbers in [*measures.values(), *weights]):
-            raise InputError(
+        losses = [value for result in results for own in result.values() for value in own.values()]
+        if not all(np.isfinite(numbers).all() for numbers in [losses, *weights]):
+            raise RunError(
                 f"the loss or a weight is not a finite number after {self.decisions:,} decisions; "
                 "lower learning.learning_rate, or check that the domain's observations and rewards are finite"
             )
+        self._log({LEARNER_RESULTS: {name: learner_results(by_policy[name], facts[name], scheduled) for name in sizes}})
+
+        def mean(values: Iterable[float]) -> float:
+            return float(np.average([*values], weights=[*sizes.values()]))
+
+        measures = {key: mean(own[key] for own in by_policy.values()) for key in next(iter(by_policy.values()))}
         # A return less its advantage is the value that the critic predicted.
-        unexplained = sum(sizes[name] * facts.advantage_std**2 for name, facts in lesson.facts.items())
-        variance = sum(sizes[name] * facts.return_variance for name, facts in lesson.facts.items())
+        unexplained, variance = (
+            mean(f.advantage_std**2 for f in facts.values()),
+            mean(f.return_variance for f in facts.values()),
+        )
         measures["explained_variance"] = 1 - unexplained / variance if variance else 0.0
-        return {**measures, "learning_rate": lesson.learning_rate, "entropy_weight": lesson.entropy_weight}
+        taught = self.experiment.config.teacher is not None
+        return measures | {
+            name: value
+            for name, value in scheduled._asdict().items()
+            if taught or name not in Scheduled._field_defaults
+        }
+
+    def _log_sampling(self, fragments: list[Fragment], episodes: list[Finished], env_steps: int) -> None:
+        self._latest_episodes += episodes
+        self._episode_count += len(episodes)
+        self.metrics.aggregate([fragment.logged for fragment in fragments], key=ENV_RUNNER_RESULTS)
+        sampling = episode_results(self._latest_episodes) | {
+            "num_episodes": len(episodes),
+            "num_episodes_lifetime": self._episode_count,
+            "num_env_steps_sampled": env_steps,
+            "num_env_steps_sampled_lifetime": self.env_steps,
+        }
+        own = {"score": sampling["score"], "stage": self.curriculum.stage + 1, "decisions": self.decisions}
+        self._log({ENV_RUNNER_RESULTS: sampling, **own})
+
+    def _log(self, results: dict[str, Any]) -> None:
+        self.metrics.log_dict(results, reduce="item")
 
 
 class MAPPO(PPO):
-    """PPO whose critic also reads the summary of the agent's scene."""
+    """PPO whose critic also reads the global state of the agent's scene."""
 
-    central_critic = True
+    @classmethod
+    def get_default_config(cls) -> MAPPOConfig:
+        return MAPPOConfig(cls)
 
 
 def algorithm_config(experiment: Experiment) -> PPOConfig:
-    algorithm = {"ppo": PPO, "mappo": MAPPO}[experiment.config.algorithm]
-    return algorithm.get_default_config().for_experiment(experiment)
-
-
-def _tag(iteration: int) -> str:
-    return f"sample {iteration % (LAG + 1)}"
+    """Of the algorithm that the experiment names."""
+    return (MAPPOConfig() if experiment.config.algorithm == "mappo" else PPOConfig()).for_experiment(experiment)
 
 
 def _merged(parts: Sequence[dict[str, Batch]], learners: int) -> dict[str, Batch]:
@@ -311,5 +276,5 @@ def _merged(parts: Sequence[dict[str, Batch]], learners: int) -> dict[str, Batch
     return {name: batch for name, batch in merged.items() if len(batch[Columns.ACTIONS]) >= learners}
 
 
-def _shapes(modules: dict[str, dict[str, np.ndarray]]) -> dict[tuple[str, str], tuple[int, ...]]:
-    return {(name, key): np.shape(array) for name, state in modules.items() for key, array in state.items()}
+def _shapes(modules: dict[str, dict[str, np.ndarray]]) -> set[tuple[str, str, tuple[int, ...]]]:
+    return {(name, key, np.shape(array)) for name, state in modules.items() for key, array in state.items()}

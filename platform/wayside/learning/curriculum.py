@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wayside.config import CurriculumSettings
+from wayside.config.schema import CurriculumSettings
 
 FAST_RATE, SLOW_RATE = 0.3, 0.1
 """How quickly a source's two running means follow its score. The gap between them is its learning progress."""

@@ -1,4 +1,4 @@
-"""Drawing actions from masked logits."""
+"""Drawing actions from what an actor gives."""
 
 import math
 
@@ -33,3 +33,12 @@ def draw_actions(logits: np.ndarray, mask: np.ndarray, chances: np.ndarray) -> t
         actions[row] = chosen
         log_probabilities[row] = logits[row, chosen] - top - math.log(total)
     return actions, log_probabilities
+
+
+def draw_continuous(
+    means: np.ndarray, log_stds: np.ndarray, mask: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussian actions, not yet clipped, and their log-probabilities over the parts that the mask leaves."""
+    noise = rng.standard_normal(means.shape, np.float32)
+    log_densities = -(noise**2 / 2 + log_stds + np.float32(math.log(2 * math.pi) / 2))
+    return means + np.exp(log_stds) * noise, (log_densities * mask).sum(axis=1)

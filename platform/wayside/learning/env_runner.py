@@ -3,42 +3,49 @@
 import logging
 import time
 import traceback
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium
 import numpy as np
 import torch
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.core.columns import Columns
 from ray.rllib.env import INPUT_ENV_SINGLE_SPACES
 from ray.rllib.env.env_runner import EnvRunner
+from ray.rllib.utils import force_list
 
-from wayside.learning.advantages import estimate_advantages
-from wayside.learning.draw import draw_actions
-from wayside.learning.rl_module import MASK, SUMMARY, updates_seen
+from wayside.learning.columns import LABELLED, LABELS, MEMORY, OWN_CHOICE, Batch
+from wayside.learning.draw import draw_actions, draw_continuous
+from wayside.learning.episodes import HOOKS, Episodes
+from wayside.learning.rl_module import updates_seen
+from wayside.learning.rollout import EPISODE, VERSION, Rollout
+from wayside.learning.scene_agents import SceneAgents
 from wayside.learning.seeds import Purpose, stream
 from wayside.learning.supply import CappedSupply
-from wayside.policy import policy_ids
-from wayside_envs.contract import CHOOSING, Rows
+from wayside.policy.actors import Actors
+from wayside_envs.contract import CHOOSING, Policy, Rows, Scenario
 from wayside_envs.errors import InputError
 
 if TYPE_CHECKING:
-    from wayside.learning.algorithm import PPOConfig
+    from wayside.learning.algorithm_config import PPOConfig
 
 MOST_IDLE_EPISODES = 1000
-VALUE_CHUNK = 1024
-"""Rows in one pass of the critic: few enough to stay in the processor's cache."""
-
-Batch = dict[str, np.ndarray]
 
 
-class Order(NamedTuple):
+class Request(NamedTuple):
     """All that a runner needs for one fragment, so that a restarted one needs nothing else."""
 
     iteration: int
     decisions: int
     source_weights: np.ndarray
     module_state: dict[str, Any]
+    teacher_share: float | None = None
+    """Of the decisions, those that the teacher takes. None once the teacher has no part left in the run."""
+    restarts: int = 0
+    """When this changes, the runner abandons the episodes in progress."""
 
 
 class Finished(NamedTuple):
@@ -47,12 +54,15 @@ class Finished(NamedTuple):
     source: int
     agents: int
     metrics: dict[str, float]
+    total_return: float
+    steps: int
 
 
 class Fragment(NamedTuple):
     batches: dict[str, Batch]
     """The decisions whose outcome became known, by policy id."""
     episodes: list[Finished]
+    env_steps: int
     agent_steps: int
     live_agents: int
     seconds: float
@@ -61,146 +71,160 @@ class Fragment(NamedTuple):
     """Of the weights that sampled it."""
     ages: int
     """The updates that its decisions waited for their outcome, summed."""
-
-
-class _Acted(NamedTuple):
-    rows: Rows
-    actions: np.ndarray
-    log_probabilities: np.ndarray
-    versions: np.ndarray
+    logged: dict[str, Any]
+    """What callbacks gave the runner's `MetricsLogger`."""
 
 
 class ArrayRunner(EnvRunner):
+    config: "PPOConfig"
+    # EnvRunner knows neither as what they are here.
+    module: Any
+    env: Any
+
     def __init__(self, *, config: "PPOConfig", **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
         torch.set_num_threads(1)
         logging.getLogger("ray").setLevel(config.log_level)
-        self._experiment = experiment = config.experiment
-        self._spaces = (config.observation_space, config.action_space)
-        self._central_critic = config.central_critic
-        self.module = cast(Any, config.get_multi_rl_module_spec().build())
-        self._policies = {name: self.module[name] for name in policy_ids(experiment.config.policies, experiment.spec)}
-        sources = [source for stage in experiment.stages for source in stage]
-        self._supply = CappedSupply(sources, experiment.config.resources.agents)
-        self._simulator = experiment.domain.simulator(
-            experiment.config.resources.scenes, self._supply, experiment.options
+        self._experiment, self._architecture = config.experiment, config.architecture
+        self.module = config.get_multi_rl_module_spec().build()
+        self._modules = {name: self.module[name] for name in self._architecture.ids}
+        self._callbacks = [make() for make in force_list(config.callbacks_class)]
+        self._hooks = {name: hook for name in (*HOOKS, "on_sample_end") if (hook := self._hook(name))}
+        self.env = self._experiment.domain.simulator(
+            config.num_envs_per_env_runner, self._next_scenario, self._experiment.options
         )
-        self.restart()
+        if created := self._hook("on_environment_created"):
+            created(env_context=self._experiment.options)
+        self._restarts: int | None = None
 
-    def restart(self) -> None:
-        """Abandon the episodes in progress."""
-        self._supply.clear()
-        self._actions: np.ndarray | None = None
-        self._open: list[_Acted] = []
-
-    def sample(self, *, order: Order, **kwargs: Any) -> Fragment | Exception:  # type: ignore[override]
+    def sample(self, *, request: Request, **kwargs: Any) -> Fragment | Exception:  # type: ignore[override]
         """An error is returned, since RLlib would take a raised one for a lost process and retry for ever."""
         try:
             with torch.no_grad():
-                return self._sample(order)
+                return self._sample(request)
         except Exception as error:
             error.add_note(f"In runner {self.worker_index}:\n{''.join(traceback.format_tb(error.__traceback__))}")
             return error
 
-    def _sample(self, order: Order) -> Fragment:
-        start, steps_before = time.perf_counter(), self._simulator.agent_steps
-        self.module.set_state(order.module_state)
-        version = updates_seen(order.module_state)
-        rng = stream(self._experiment.config.seed, Purpose.SAMPLING, self.worker_index, order.iteration)
-        self._supply.follow(order.source_weights, rng)
-        calls, episodes, decisions, simulator_seconds = [*self._open], [], 0, 0.0
-        while decisions < order.decisions:
+    def _restart(self) -> None:
+        experiment, architecture, scenes = self._experiment, self._architecture, self.config.num_envs_per_env_runner
+        sources = [source for stage in experiment.stages for source in stage]
+        self._supply = CappedSupply(sources, experiment.config.resources.agents, experiment.config.learning.group_size)
+        self._episodes, self._numbers = Episodes(scenes, self._hooks), np.zeros(scenes, np.int64)
+        self._rollout = Rollout(self.config, self._modules)
+        actors = {name: module.as_actor() for name, module in self._modules.items()}
+        self._actors = Actors(architecture, actors, self._modules[architecture.ids[0]].memory_size)
+        self._scene_agents = None
+        if self.config.centralized_critic and (most := architecture.network.critic_agents):
+            self._scene_agents = SceneAgents(architecture.spec, scenes, experiment.max_agents, most)
+        self._teacher: Policy | None = None
+        self._actions: np.ndarray | None = None
+
+    def _sample(self, request: Request) -> Fragment:
+        start, steps_before = time.perf_counter(), self.env.agent_steps
+        if request.restarts != self._restarts:
+            self._restart()
+            self._restarts = request.restarts
+        self.module.set_state(request.module_state)
+        version = updates_seen(request.module_state)
+        rng = stream(self.config.run_seed, Purpose.SAMPLING, self.worker_index, request.iteration)
+        self._supply.follow(request.source_weights, rng)
+        episodes: list[Finished] = []
+        env_steps, simulator_seconds = 0, 0.0
+        while self._rollout.ready < request.decisions:
             call_start = time.perf_counter()
-            rows = self._simulator.reset() if self._actions is None else self._simulator.step(self._actions)
+            rows = self.env.reset() if self._actions is None else self.env.step(self._actions)
             simulator_seconds += time.perf_counter() - call_start
-            for scene, scenario, metrics in rows.episodes:
-                episodes.append(Finished(self._supply.finish(scene), scenario.agent_count, metrics))
-            drawn = draw_actions(self._logits(rows), rows.mask, rng.random(len(rows.mask)))
-            calls.append(_Acted(rows, *drawn, np.full(len(rows.mask), version)))
-            self._actions = calls[-1].actions
-            decisions += np.count_nonzero(rows.status == CHOOSING)
-            if not decisions and len(episodes) > MOST_IDLE_EPISODES:
-                raise InputError(
-                    f"no agent had a choice to make in {MOST_IDLE_EPISODES:,} episodes; check the scenarios"
-                )
-        batches, versions = self._close(_joined(calls))
+            steps, decisions = self._episodes.record(rows)
+            env_steps += steps
+            prepared, columns = self._act(rows, request.teacher_share, rng)
+            self._rollout.add(prepared, columns | {VERSION: np.full(len(rows.agent), version)}, decisions)
+            episodes += [self._end_episode(scene, rows, metrics) for scene, _, metrics in rows.episodes]
+            if not env_steps and len(episodes) > MOST_IDLE_EPISODES:
+                cause = f"no agent had a choice to make in {MOST_IDLE_EPISODES:,} episodes; check the scenarios"
+                raise InputError(cause)
+        batches, versions = self._rollout.close()
+        if "on_sample_end" in self._hooks:
+            self._hooks["on_sample_end"](samples=batches)
         return Fragment(
             batches=batches,
             episodes=episodes,
-            agent_steps=self._simulator.agent_steps - steps_before,
+            env_steps=env_steps,
+            agent_steps=self.env.agent_steps - steps_before,
             live_agents=self._supply.live_agents,
             seconds=time.perf_counter() - start,
             simulator_seconds=simulator_seconds,
             version=version,
             ages=int((version - versions).sum()),
+            logged=self.metrics.reduce(),
         )
 
-    def _members(self, rows: Rows) -> dict[str, np.ndarray]:
-        """Which rows belong to each policy."""
-        if len(self._policies) == 1:
-            return dict.fromkeys(self._policies, np.ones(len(rows.group), np.bool_))
-        return {name: rows.group == group for group, name in enumerate(self._policies)}
+    def _act(self, rows: Rows, teacher_share: float | None, rng: np.random.Generator) -> tuple[Rows, Batch]:
+        """Choose the next actions. Returns the rows as the learner is to see them, and its other columns."""
+        prepared = self._architecture.prepare(rows)
+        prepared = prepared._replace(reward=self._experiment.reward(rows), reward_parts=None, episodes=[])
+        outputs, memory = self._actors(prepared)
+        if self._architecture.spec.continuous:
+            log_stds = np.empty_like(outputs)
+            for name, own in self._architecture.members(rows).items():
+                log_stds[own] = self._modules[name].log_std.numpy()
+            actions, log_probabilities = draw_continuous(outputs, log_stds, rows.mask, rng)
+        else:
+            actions, log_probabilities = draw_actions(outputs, rows.mask, rng.random(len(outputs)))
+        columns = {Columns.ACTIONS: actions, Columns.ACTION_LOGP: log_probabilities}
+        if memory is not None:
+            columns[MEMORY] = memory
+        if self._scene_agents:
+            columns |= self._scene_agents.around(prepared, rng)
+        if self._experiment.config.learning.group_size > 1:
+            columns[EPISODE] = self._numbers[rows.scene]
+        if self._experiment.teacher:
+            columns |= self._taught(rows, actions, teacher_share, rng)
+        self._actions = actions.clip(-1, 1) if self._architecture.spec.continuous else actions
+        return prepared, columns
 
-    def _logits(self, rows: Rows) -> np.ndarray:
-        if len(self._policies) == 1:
-            (policy,) = self._policies.values()
-            return policy.logits(rows.observation, rows.mask)
-        logits = np.empty(rows.mask.shape, np.float32)
-        for name, members in self._members(rows).items():
-            logits[members] = self._policies[name].logits(rows.observation[members], rows.mask[members])
-        return logits
+    def _taught(self, rows: Rows, actions: np.ndarray, share: float | None, rng: np.random.Generator) -> Batch:
+        """The teacher labels every row, and puts its own among the `actions` in this share of them."""
+        labels, labelled = actions.copy(), (rows.status == CHOOSING) & (share is not None)
+        if share is not None:
+            assert self._experiment.teacher
+            self._teacher = self._teacher or self._experiment.teacher(self.env, int(rng.integers(2**31)))
+            labels[labelled] = np.asarray(self._teacher(rows))[labelled]
+        is_teachers = rng.random(len(actions)) < (share or 0)
+        actions[is_teachers] = labels[is_teachers]
+        return {LABELS: labels, LABELLED: labelled, OWN_CHOICE: ~is_teachers}
 
-    def _critic_inputs(self, rows: Rows, indices: np.ndarray) -> Batch:
-        summary = {SUMMARY: rows.summary.take(indices, axis=0)} if self._central_critic else {}
-        return {Columns.OBS: rows.observation.take(indices, axis=0), **summary}
+    def _next_scenario(self, scene: int) -> Scenario | None:
+        if (scenario := self._supply(scene)) is not None:
+            self._numbers[scene] = number = self._supply.playing[scene].number
+            self._episodes.start(scene, f"{self.worker_index}-{self._restarts}-{number}", scenario)
+        return scenario
 
-    def _values(self, rows: Rows) -> np.ndarray:
-        values = np.empty(len(rows.status), np.float32)
-        for name, members in self._members(rows).items():
-            indices = np.flatnonzero(members)
-            for start in range(0, len(indices), VALUE_CHUNK):
-                chunk = indices[start : start + VALUE_CHUNK]
-                inputs = {column: torch.from_numpy(array) for column, array in self._critic_inputs(rows, chunk).items()}
-                values[chunk] = self._policies[name].values(inputs).numpy()
-        return values
+    def _end_episode(self, scene: int, rows: Rows, metrics: dict[str, float]) -> Finished:
+        drawn, episode = self._supply.finish(scene), self._episodes.end(scene, rows, metrics)
+        self._rollout.end_episode(drawn.number, metrics["score"], episode.agent_steps())
+        return Finished(drawn.source, drawn.agents, metrics, episode.get_return(), len(episode))
 
-    def _close(self, acted: _Acted) -> tuple[dict[str, Batch], np.ndarray]:
-        """Batches of the decisions with an outcome, and their versions. The others are kept for the next fragment."""
-        rows, learning = acted.rows, self._experiment.config.learning
-        values = self._values(rows)
-        advantages, closed = estimate_advantages(rows, values, learning.gamma, learning.gae_lambda)
-        self._open = [_taken(acted, np.flatnonzero((rows.status == CHOOSING) & ~closed))]
-        columns = {
-            MASK: rows.mask,
-            Columns.ACTIONS: acted.actions,
-            Columns.ACTION_LOGP: acted.log_probabilities,
-            Columns.ADVANTAGES: advantages,
-            Columns.VALUE_TARGETS: advantages + values,
-        }
-        batches = {}
-        for name, members in self._members(rows).items():
-            if len(indices := np.flatnonzero(members & closed)):
-                batches[name] = self._critic_inputs(rows, indices)
-                batches[name] |= {column: array.take(indices, axis=0) for column, array in columns.items()}
-        return batches, acted.versions[closed]
+    def _hook(self, name: str) -> Callable[..., None] | None:
+        """None if no callback listens, so that nothing is made for it."""
+        listeners = [own for own in self._callbacks if getattr(type(own), name) is not getattr(RLlibCallback, name)]
+        functions = getattr(self.config, f"callbacks_{name}")
+        return partial(self._call_back, name, listeners, functions) if listeners or functions else None
+
+    def _call_back(self, name: str, listeners: list[RLlibCallback], functions: Any, **arguments: Any) -> None:
+        arguments |= {"env_runner": self, "metrics_logger": self.metrics}
+        arguments |= {} if name == "on_sample_end" else {"env": self.env}
+        arguments |= {"rl_module": self.module} if name in HOOKS else {}
+        make_callback(name, listeners, functions, kwargs=arguments)
 
     def get_spaces(self) -> dict[str, tuple[gymnasium.Space, gymnasium.Space]]:
-        return dict.fromkeys([INPUT_ENV_SINGLE_SPACES, *self._policies], self._spaces)
+        return dict.fromkeys([INPUT_ENV_SINGLE_SPACES, *self._modules], self.config.spaces)
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return {}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        """RLlib offers weights to a new runner here. Ours come with each order."""
+        """RLlib offers weights to a new runner here. Ours come with each request."""
 
     def assert_healthy(self) -> None:
         """A runner that could be built can sample."""
-
-
-def _joined(calls: Sequence[_Acted]) -> _Acted:
-    rows, *records = zip(*calls, strict=True)
-    return _Acted(Rows.concatenate(rows), *map(np.concatenate, records))
-
-
-def _taken(acted: _Acted, indices: np.ndarray) -> _Acted:
-    return _Acted(acted.rows.take(indices), *(record[indices] for record in acted[1:]))

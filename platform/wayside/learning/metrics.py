@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Report:
     decisions: int
+    env_steps: int
     agent_steps: int
     live_agents: int
     episodes: list[dict[str, float]]
@@ -33,6 +34,7 @@ def scalars(reports: Sequence[Report], seconds: float) -> dict[str, float]:
         **tagged("time", {activity: mean * len(reports) / seconds for activity, mean in activities.items()}),
         "curriculum/live_agents": reports[-1].live_agents,
         "speed/decisions_per_second": sum(report.decisions for report in reports) / seconds,
+        "speed/env_steps_per_second": sum(report.env_steps for report in reports) / seconds,
         "speed/agent_steps_per_second": sum(report.agent_steps for report in reports) / seconds,
     }
 

@@ -1,73 +1,109 @@
 """The networks of one policy."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
 import torch
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical, TorchDiagGaussian
 from ray.rllib.core.rl_module.torch import TorchRLModule
-from torch import nn
+from torch import Tensor, nn
 
-from wayside.policy import Layers, actor_widths
-from wayside_envs.contract import Spec
-
-MASK, SUMMARY = "action_mask", "summary"
-"""The columns that we add to RLlib's. Only MAPPO's batches have a summary."""
+from wayside.learning.columns import AGENT_MASK, AGENTS, MEMORY, STEP_SIZES, SUMMARY
+from wayside.learning.networks import build_network, memory_size, rate, unroll
+from wayside.learning.networks.attention import SetAttention
+from wayside.learning.networks.mlp import ENTITIES, ENTITY_MASK, IMAGE, MASK, OBS, Head, Mlp, common_values
+from wayside.policy import LOG_STD, mlp
+from wayside.policy.actors import Actor
+from wayside.policy.architecture import Architecture
 
 FORBIDDEN_LOGIT = -1e9
+FIRST_LOG_STD = -0.5
 STATISTICS_RATE = 0.05
 """The weight of one batch in the running statistics of returns."""
 MIN_RETURN_STD = 1e-4
-ROW_BLOCK = 128
-"""oneDNN compiles and keeps code for every shape that it meets, so it gets whole blocks of rows."""
 
 
 class ActorCritic(TorchRLModule):
-    """A local actor, and a separate critic that predicts returns in units of their running spread."""
+    """A local actor, and a separate critic that predicts returns in units of their running spread.
 
-    return_mean: torch.Tensor
-    return_variance: torch.Tensor
-    batches_seen: torch.Tensor
+    The critic is a network of the actor's kind with one output, or an MLP that reads the actor's memory.
+    """
+
+    return_mean: Tensor
+    return_variance: Tensor
+    batches_seen: Tensor
 
     def setup(self) -> None:
         settings = cast(dict[str, Any], self.model_config)
-        generator = torch.Generator().manual_seed(settings["seed"])
-        self.spec, hidden = cast(Spec, settings["spec"]), settings["hidden"]
-        # Small last layers start the policy near uniform and the values near the mean.
-        self.actor = relu_network(actor_widths(self.spec, hidden), generator)
-        self.critic = relu_network([self.spec.common_size + settings["summary_size"], *hidden, 1], generator)
+        self.architecture = cast(Architecture, settings["architecture"])
+        self.spec, self.centralized = self.architecture.spec, bool(settings["centralized_critic"])
+        with torch.random.fork_rng(devices=[]):
+            torch.random.default_generator.manual_seed(settings["seed"])
+            self.actor = build_network(self.architecture, self.spec)
+            self.memory_size = memory_size(self.actor)
+            self._build_critic()
+        if self.spec.continuous:
+            self.log_std = nn.Parameter(torch.full((len(self.spec.actions),), FIRST_LOG_STD))
+        self.action_dist_cls = TorchDiagGaussian if self.spec.continuous else TorchCategorical
         self.register_buffer("return_mean", torch.tensor(0.0))
         self.register_buffer("return_variance", torch.tensor(1.0))
         self.register_buffer("batches_seen", torch.tensor(0))
+        if settings["start"]:
+            self.set_state(with_actor(self.get_state(), settings["start"], self.architecture))
+        # PPO compares the chances of now with those at sampling, so dropout and batch statistics have to stay off.
+        self.actor.eval()
+
+    def _build_critic(self) -> None:
+        spec, network = self.spec, self.architecture.network
+        size = spec.common_size + self.memory_size + (spec.summary_size if self.centralized else 0)
+        if self.centralized and network.critic_agents:
+            agent_size = spec.common_size + len(spec.groups)
+            self.critic_attention = SetAttention(size, agent_size, network.width, network.heads)
+            size += network.width
+        unnamed: dict[str, Any] = {"features": (), "action_feature_names": (), "continuous": False}
+        reads = replace(spec, observation_size=size, actions=("value",), action_features=0, **unnamed)
+        self.critic = Mlp(reads, network.hidden) if self.memory_size else build_network(self.architecture, reads)
+        if not isinstance(getattr(self.critic, "head", self.critic), Head):
+            # Pop-Art needs a last layer that it knows.
+            self.critic_output = nn.Linear(1, 1)
+            nn.init.ones_(self.critic_output.weight)
+            nn.init.zeros_(self.critic_output.bias)
+
+    def as_actor(self) -> Actor:
+        return partial(rate, self.actor)
+
+    def get_initial_state(self) -> dict[str, Any]:
+        return {MEMORY: torch.zeros(self.memory_size)} if self.memory_size else {}
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        logits = self._rate(partial(_apply_in_bulk, self.actor), batch[Columns.OBS], batch[MASK])
-        return {Columns.ACTION_DIST_INPUTS: torch.where(batch[MASK], logits, FORBIDDEN_LOGIT)}
-
-    def logits(self, observation: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        """For sampling. Those of masked actions mean nothing."""
-        return self._rate(self.actor, torch.from_numpy(observation), torch.from_numpy(mask)).numpy()
-
-    def _rate(self, actor: Callable, observation: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        if not self.spec.action_features:
-            return actor(observation)
-        rows, actions = mask.nonzero(as_tuple=True)
-        common, own = observation.tensor_split([self.spec.common_size], dim=1)
-        inputs = torch.cat([common.index_select(0, rows), own.unflatten(1, (mask.shape[1], -1))[rows, actions]], dim=1)
-        return observation.new_zeros(mask.shape).index_put_((rows, actions), actor(inputs)[:, 0])
+        """Without a mask, all actions are allowed; without `state_in`, the agents remember nothing yet."""
+        inputs = {key: batch[key] for key in (OBS, MASK, ENTITIES, ENTITY_MASK, IMAGE) if key in batch}
+        rows, results = len(inputs[OBS]), {}
+        mask = inputs.setdefault(MASK, inputs[OBS].new_ones(rows, len(self.spec.actions), dtype=torch.bool))
+        if not self.memory_size:
+            outputs = self.actor(inputs)
+        elif STEP_SIZES in batch:
+            outputs = unroll(self.actor, inputs, batch[MEMORY][: batch[STEP_SIZES][0]], batch[STEP_SIZES])
+        else:
+            state = batch.get(Columns.STATE_IN) or {MEMORY: inputs[OBS].new_zeros(rows, self.memory_size)}
+            outputs, memory = self.actor(inputs, state[MEMORY])
+            results[Columns.STATE_OUT] = {MEMORY: memory}
+        if self.spec.continuous:
+            return results | {Columns.ACTION_DIST_INPUTS: torch.cat([outputs, self.log_std.expand_as(outputs)], dim=1)}
+        return results | {Columns.ACTION_DIST_INPUTS: torch.where(mask, outputs, FORBIDDEN_LOGIT)}
 
     def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         return {**self._forward(batch), Columns.VF_PREDS: self._normalized_values(batch)}
 
-    def values(self, batch: Mapping[str, torch.Tensor]) -> torch.Tensor:
+    def values(self, batch: Mapping[str, Tensor]) -> Tensor:
         """Predicted returns, in the reward's own units."""
         return self._normalized_values(batch) * self._return_std() + self.return_mean
 
-    def normalize(self, returns: torch.Tensor) -> torch.Tensor:
+    def normalize(self, returns: Tensor) -> Tensor:
         return (returns - self.return_mean) / self._return_std()
 
     @torch.no_grad()
@@ -81,29 +117,32 @@ class ActorCritic(TorchRLModule):
         self.return_variance.copy_((1 - rate) * (self.return_variance + rate * shift**2) + rate * variance)
         # The first statistics only set the units: an untrained critic has no predictions worth keeping.
         if self.batches_seen > 1:
-            last = cast(nn.Linear, self.critic[-1])
+            head: Any = getattr(self.critic, "head", self.critic)
+            last: Any = head[-1] if isinstance(head, Head) else self.critic_output
             last.weight.mul_(old_std / self._return_std())
             last.bias.copy_((last.bias * old_std + old_mean - self.return_mean) / self._return_std())
 
-    def _return_std(self) -> torch.Tensor:
+    def _return_std(self) -> Tensor:
         return self.return_variance.sqrt().clamp(min=MIN_RETURN_STD)
 
-    def _normalized_values(self, batch: Mapping[str, torch.Tensor]) -> torch.Tensor:
-        common = batch[Columns.OBS][:, : self.spec.common_size]
-        inputs = torch.cat([common, batch[SUMMARY]], dim=1) if SUMMARY in batch else common
-        return _apply_in_bulk(self.critic, inputs).squeeze(1)
+    def _normalized_values(self, batch: Mapping[str, Tensor]) -> Tensor:
+        known = [common_values(batch, self.spec), *(batch[key] for key in (SUMMARY, MEMORY) if key in batch)]
+        own = torch.cat(known, dim=1) if len(known) > 1 else known[0]
+        if AGENTS in batch:
+            own = torch.cat([own, self.critic_attention(own, batch[AGENTS], batch[AGENT_MASK])], dim=1)
+        inputs = {key: batch[key] for key in (ENTITIES, ENTITY_MASK, IMAGE) if key in batch}
+        values = self.critic(inputs | {OBS: own, MASK: own.new_ones(len(own), 1, dtype=torch.bool)})
+        return (self.critic_output(values) if hasattr(self, "critic_output") else values).squeeze(1)
 
 
-def actor_layers(state: Mapping[str, np.ndarray]) -> Layers:
-    """The actor within an `ActorCritic`'s state."""
-    arrays = [array for name, array in state.items() if name.startswith("actor.")]
-    return list(zip(arrays[::2], arrays[1::2], strict=True))
+def actor_weights(state: Mapping[str, np.ndarray], architecture: Architecture) -> mlp.Weights:
+    """The part of an `ActorCritic`'s state that an export holds."""
+    return {exported: state[name] for name, exported in _exported_names(state, architecture).items()}
 
 
-def with_actor(state: Mapping[str, np.ndarray], layers: Layers) -> dict[str, np.ndarray]:
-    """An `ActorCritic`'s state with another actor."""
-    names = [name for name in state if name.startswith("actor.")]
-    return {**state, **dict(zip(names, [array for layer in layers for array in layer], strict=True))}
+def with_actor(state: Mapping[str, np.ndarray], weights: mlp.Weights, architecture: Architecture) -> mlp.Weights:
+    """An `ActorCritic`'s state with an export's actor."""
+    return {**state, **{name: weights[exported] for name, exported in _exported_names(state, architecture).items()}}
 
 
 def updates_seen(states: Mapping[str, Mapping[str, np.ndarray]]) -> int:
@@ -111,17 +150,9 @@ def updates_seen(states: Mapping[str, Mapping[str, np.ndarray]]) -> int:
     return max(int(state["batches_seen"]) for state in states.values())
 
 
-def _apply_in_bulk(network: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
-    """On AMD processors, oneDNN multiplies large matrices twice as fast as torch's default library."""
-    if inputs.is_cpu and torch.backends.mkldnn.is_available():
-        padded = nn.functional.pad(inputs, (0, 0, 0, -len(inputs) % ROW_BLOCK))
-        return network(padded.to_mkldnn()).to_dense()[: len(inputs)]
-    return network(inputs)
-
-
-def relu_network(widths: list[int], generator: torch.Generator) -> nn.Sequential:
-    *hidden, last = (nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths))
-    for layer in (*hidden, last):
-        nn.init.orthogonal_(layer.weight, 0.01 if layer is last else math.sqrt(2), generator)
-        nn.init.zeros_(layer.bias)
-    return nn.Sequential(*(part for layer in hidden for part in (layer, nn.ReLU(inplace=True))), last)
+def _exported_names(state: Mapping[str, np.ndarray], architecture: Architecture) -> dict[str, str]:
+    names = {name: name.removeprefix("actor.") for name in state if name.startswith("actor.")}
+    if not architecture.network.needs_torch:
+        # Torch counts the ReLUs among the layers, and the export does not.
+        names = {name: f"{int(own.partition('.')[0]) // 2}.{own.partition('.')[2]}" for name, own in names.items()}
+    return names | ({LOG_STD: LOG_STD} if LOG_STD in state else {})

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from wayside.llm.model import Model, Turn
 from wayside.llm.remote import RemoteGame
 from wayside.player import is_language_model, load_player
-from wayside.policy import Acting
+from wayside.policy.description import Acting
 from wayside.serving.tasks import Tasks, open_tasks
 from wayside_envs.dialect import Dialect, Game, as_data, dialect_of
 from wayside_envs.errors import InputError

@@ -11,7 +11,7 @@ from wayside.judging.matches import Progress, Results, play_all
 from wayside.judging.pareto import trace_front
 from wayside.judging.statistics import metric_means
 from wayside.player import Options, Player, baselines_of, fetched, find_export, load_player
-from wayside.policy import Acting
+from wayside.policy.description import Acting
 from wayside.reports import sections
 from wayside.reports.history import History
 from wayside_envs.contract import Domain, Source

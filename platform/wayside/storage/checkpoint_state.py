@@ -11,7 +11,7 @@ import safetensors.numpy
 from wayside.storage.versioned import expecting, read_versioned
 from wayside_envs.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 STATE_FILE, ARRAYS_FILE = "checkpoint.json", "checkpoint.safetensors"
 
 

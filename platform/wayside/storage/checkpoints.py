@@ -68,7 +68,7 @@ class Checkpoints:
 
 def load_policy(export: LocalPath, experiment: Experiment) -> NetworkPolicy:
     with _as_labelled(export) as folder:
-        return NetworkPolicy.load(folder, experiment.domain, experiment.options)
+        return NetworkPolicy.load(folder, experiment.domain, experiment.options, experiment.config.code)
 
 
 def _fault(checkpoint: LocalPath, experiment: Experiment) -> str | None:

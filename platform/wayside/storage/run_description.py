@@ -1,6 +1,7 @@
 """config.yaml and run.json, which say what a run is, and so what may resume it."""
 
 import json
+import math
 import platform
 import shlex
 import sys
@@ -12,7 +13,8 @@ from typing import Any
 
 import yaml
 
-from wayside.config import Config, Experiment
+from wayside.config import Experiment
+from wayside.config.schema import Config
 from wayside.document import to_yaml
 from wayside.storage.input_files import Fingerprints, first_change
 from wayside.storage.paths import StoragePath
@@ -65,6 +67,8 @@ def check_same_run(run: StoragePath, experiment: Experiment, inputs: Fingerprint
     now = _beyond_config(experiment)
     stored = config | {key: description.get(key) for key in now}
     for key, before, after in _differences(stored, experiment.config.model_dump(mode="json") | now):
+        if key.endswith("advance.score") and (before or -math.inf) > experiment.domain.score_range[1]:
+            continue  # Such a score never ended a stage, and a config may no longer hold it.
         raise InputError(
             f"{run}: cannot be resumed, since {key} was {before!r:.60} and is now {after!r:.60}; "
             f"only {', '.join(MAY_CHANGE)} may change"

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from wayside.config import Experiment
-from wayside.policy import DESCRIPTION_FILE, Acting, NetworkPolicy
+from wayside.policy import NetworkPolicy
+from wayside.policy.description import DESCRIPTION_FILE, Acting
 from wayside.storage.checkpoint_state import read_state
 from wayside.storage.checkpoints import POLICY, Checkpoints, load_policy
 from wayside.storage.events import Curve, EventLog, read_curves
@@ -37,6 +39,9 @@ class RunFolder:
         describe(place, experiment, earlier, inputs)
         if self.latest is not None:
             self.validations.save(self.checkpoints.steps)
+            # The networks go on reading what they began with, also if the domain has gained features since.
+            stored, config = self.policy(self.latest).architecture, experiment.config
+            self.experiment = replace(experiment, architecture=stored.changed(config.network, config.transforms))
         self._logged = self.latest or 0
         self._events = EventLog(place / EVENTS, self._is_still_true)
 
@@ -54,7 +59,10 @@ class RunFolder:
         if self.latest is None:
             return False
         state = read_state(self.checkpoints.path(self.latest))
-        return max(self.experiment.config.stop.shares(state["decisions"], state["seconds"])) == 1
+        return (
+            max(self.experiment.config.stop.shares(state["decisions"], state["seconds"], state.get("env_steps", 0)))
+            == 1
+        )
 
     def begin(self, untrained: NetworkPolicy) -> None:
         """A run that trains has no final policy, also if it had one before its budget was raised."""

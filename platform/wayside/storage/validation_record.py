@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from wayside.policy import Acting
+from wayside.policy.description import Acting
 from wayside.storage.paths import StoragePath
 from wayside.storage.versioned import NewerFormatError, expecting, read_versioned
 from wayside_envs.errors import InputError

@@ -12,7 +12,8 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from wayside.config import Config, Experiment, build_experiment, find_config, is_sweep
+from wayside.config import Experiment, build_experiment, find_config, is_sweep
+from wayside.config.schema import Config
 from wayside.document import Document, Key
 from wayside.sweep.space import Axis, Point, drawn_grids
 from wayside_envs.contract import Domain, Settings, Source

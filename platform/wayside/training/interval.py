@@ -33,7 +33,7 @@ def learn_until_checkpoint(algorithm: "PPO", is_wanted: Callable[[], bool]) -> I
     while not is_due:
         stage, before = curriculum.stage, algorithm.seconds
         result = algorithm.train()
-        reports.append(result["report"])
+        reports.append(algorithm.report)
         now = algorithm.seconds
         would_be_late = now + (now - before) - began >= CHECKPOINT_SECONDS
         is_due = result["done"] or would_be_late or is_wanted()

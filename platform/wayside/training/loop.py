@@ -41,7 +41,7 @@ def train(
             progress.note(_opening_line(folder, resume))
             progress.status("Starting")
             compile_simulator(experiment)
-            with _running_algorithm(experiment, interrupts) as algorithm:
+            with _running_algorithm(folder.experiment, interrupts) as algorithm:
                 restore(algorithm, folder, started)
                 for _ in learn(algorithm, validator, progress, interrupts):
                     validator.advance_baselines()
@@ -108,6 +108,7 @@ def learn(
 
     folder, curriculum = validator.folder, algorithm.curriculum
     stage, done = curriculum.stage, False
+    algorithm.sampler.is_interrupted = lambda: interrupts.received is not None
     while not done:
         if folder.latest is not None and validator.is_due(folder.latest):
             validation = validator.validate(folder.latest)

@@ -9,7 +9,8 @@ from wayside.config import Experiment
 from wayside.evaluate import evaluate
 from wayside.judging.statistics import metric_means
 from wayside.learning.metrics import tagged
-from wayside.policy import Acting, NetworkPolicy
+from wayside.policy import NetworkPolicy
+from wayside.policy.description import Acting
 from wayside.storage.checkpoints import POLICY
 from wayside.storage.run_folder import UNTRAINED, RunFolder
 from wayside.storage.validation_record import BEST_BASELINE, LEAD, Episodes, ValidationRecord, rank
@@ -117,7 +118,8 @@ class RunValidator(Validator):
         untrained = folder.policy(UNTRAINED)
         if UNTRAINED not in self.record.episodes:
             folder.set_acting(UNTRAINED, self._try_both_ways(UNTRAINED, untrained)[0])
-        for label, policy in {UNTRAINED: untrained.factory, **self.baselines}.items():
+        others: dict[str, PolicyFactory] = {UNTRAINED: untrained.factory, **self.baselines}
+        for label, policy in others.items():
             results[label] = self.episodes(label, policy)
             self._save()
         return results

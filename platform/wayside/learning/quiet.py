@@ -14,7 +14,7 @@ FALSE_ALARM = b"has constructor arguments in the object store and max_restarts >
 STDERR = 2
 
 
-class TidyAlgorithm(Algorithm):
+class QuietAlgorithm(Algorithm):
     _logdir: Any
 
     def setup(self, config: Any) -> None:

@@ -1,0 +1,62 @@
+"""What a user would write: networks, transforms and callbacks."""
+
+import os
+
+import torch
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from torch import nn
+
+
+class TanhNet(nn.Module):
+    def __init__(self, spec, width=16):
+        super().__init__()
+        layers = (
+            nn.Linear(spec.observation_size, width),
+            nn.Tanh(),
+            nn.Dropout(0.5),
+            nn.Linear(width, len(spec.actions)),
+        )
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, inputs):
+        return self.layers(inputs["obs"])
+
+
+class LstmNet(nn.Module):
+    memory_size = 32
+
+    def __init__(self, spec):
+        super().__init__()
+        self.cell, self.last = nn.LSTMCell(spec.observation_size, 16), nn.Linear(16, len(spec.actions))
+
+    def forward(self, inputs, memory):
+        state = self.cell(inputs["obs"], memory.chunk(2, dim=1))
+        return self.last(state[0]), torch.cat(state, dim=1)
+
+
+class TooFewOutputs(TanhNet):
+    def forward(self, inputs):
+        return super().forward(inputs)[:, :1]
+
+
+def parity(features, rows, weight=1.0):
+    return features | {"is_odd": weight * (rows.agent % 2)}
+
+
+class Counting(RLlibCallback):
+    def on_algorithm_init(self, *, algorithm, **kwargs):
+        algorithm.first_stage = algorithm.curriculum.stage_name
+
+    def on_episode_start(self, *, episode, **kwargs):
+        episode.custom_data["rows"] = 0
+
+    def on_episode_step(self, *, episode, **kwargs):
+        episode.custom_data["rows"] += len(episode.rows.agent)
+
+    def on_episode_end(self, *, episode, metrics_logger, **kwargs):
+        metrics_logger.log_value("rows", episode.custom_data["rows"], reduce="mean")
+        metrics_logger.log_value("ended", 1, reduce="sum")
+        metrics_logger.log_value("process", os.getpid(), reduce="max")
+
+    def on_train_result(self, *, result, **kwargs):
+        result["seen_by_callback"] = result["training_iteration"]
