@@ -2,13 +2,18 @@
 
 import re
 import shutil
+import sys
+from importlib import import_module
 from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
+from wayside.player import CODE
 from wayside.policy import WEIGHTS_FILE
-from wayside.policy.description import DESCRIPTION_FILE
+from wayside.policy.description import DESCRIPTION_FILE, Description
 from wayside_envs.contract import Settings
+from wayside_envs.errors import InputError
 from wayside_flatland import FLATLAND_VERSION
 
 PACKAGES = ("wayside", "wayside_envs", "wayside_flatland")
@@ -71,28 +76,49 @@ def write_submission(policy: str | Path, folder: Path, options: Settings) -> Non
     for package in PACKAGES:
         ignored = shutil.ignore_patterns("__pycache__", ".*")
         shutil.copytree(str(files(package)), submission / "vendor" / package, ignore=ignored)
+    libraries, settings = [*LIBRARIES], options.model_dump(mode="json")
     if isinstance(policy, Path):
+        description = Description.read(policy)
+        if description.needs_torch:
+            libraries.append("torch")
+        if description.code:
+            settings[CODE] = description.code
+            _copy_own_code(description.code, {*PACKAGES, *libraries, "numpy"}, submission / "vendor")
         (submission / "policy").mkdir()
         for name in (DESCRIPTION_FILE, WEIGHTS_FILE):
             shutil.copyfile(policy / name, submission / "policy" / name)
         imports, argument = "from pathlib import Path\n\n", 'Path(__file__).parent / "policy"'
     else:
         imports, argument = "", repr(policy)
-    module = POLICY.format(imports=imports, argument=argument, options=options.model_dump(mode="json"))
+    module = POLICY.format(imports=imports, argument=argument, options=settings)
     texts = {
         "Dockerfile": DOCKERFILE.format(base=PLAIN_BASE, launcher=""),
         "starterkit.Dockerfile": DOCKERFILE.format(base=KIT_BASE, launcher=KIT_LAUNCHER),
         "submission/__init__.py": PACKAGE,
         "submission/my_policy.py": module,
         "submission/my_observation_builder.py": OBSERVATION_BUILDER,
-        "submission/requirements.txt": "\n".join(_requirements(LIBRARIES)) + "\n",
+        "submission/requirements.txt": "\n".join(_requirements(libraries)) + "\n",
         "submission/vendor/LICENSE": distribution("wayside").read_text("licenses/LICENSE") or "",
     }
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8", newline="\n")
 
 
-def _requirements(libraries: tuple[str, ...]) -> list[str]:
+def _copy_own_code(import_paths: list[str], present: set[str], vendor: Path) -> None:
+    """The Python files of each module or package that the policy names. The user has already let it be imported."""
+    names = {re.split("[.:]", path)[0] for path in import_paths}
+    for name in sorted(names - present - sys.stdlib_module_names):
+        module = import_module(name)
+        places: list[Any] = [*getattr(module, "__path__", ())] or [getattr(module, "__file__", None)]
+        if name == "__main__" or not places[0]:
+            raise InputError(f"the policy runs code from {name}, which a submission cannot import; put it in a module")
+        for place in map(Path, places):
+            for file in place.rglob("*.py") if place.is_dir() else [place]:
+                (copy := vendor / file.relative_to(place.parent)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+
+
+def _requirements(libraries: list[str]) -> list[str]:
     """Wayside's own lower bounds. The releases that are installed here may need a newer NumPy than Flatland allows."""
     declared = {re.split(r"[^\w.-]", line)[0]: line for line in distribution("wayside").requires or ()}
     return [f"flatland-rl=={FLATLAND_VERSION}", *(declared[name] for name in libraries)]
