@@ -1,6 +1,5 @@
 """Decisions per second on one core, with observations, from the start of each episode to its score."""
 
-import math
 import time
 from itertools import cycle
 
@@ -20,7 +19,7 @@ def simulator_speed(source: Source, seconds: float) -> list[Peer]:
     scenes = int(np.clip(LIVE_SHIPMENTS // source.max_agents, 1, MOST_SCENES))
     scenarios = [source.draw(seed) for seed in range(SCENARIOS * scenes)]
     return [
-        Peer(what, _rate(scenarios, scenes, Options(blame=blame), seconds), "", math.nan, math.nan)
+        Peer(what, _rate(scenarios, scenes, Options(blame=blame), seconds))
         for what, blame in (("decisions with observations", 0), ("the same with blame, as in training", 1))
     ]
 

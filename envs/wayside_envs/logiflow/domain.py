@@ -1,6 +1,5 @@
 """The LogiFlow domain as the platform sees it."""
 
-import math
 import time
 from collections.abc import Mapping
 from itertools import count
@@ -64,7 +63,7 @@ class LogiFlow(Domain):
         while (spent := time.process_time() - start) < seconds or simulator.agent_steps == before:
             rows = simulator.step(policy(rows))
         rate = (simulator.agent_steps - before) / spent
-        return [Peer("steps/s, observations and masks", rate, "", math.nan, math.nan)]
+        return [Peer("steps/s, observations and masks", rate)]
 
 
 LOGIFLOW = LogiFlow()

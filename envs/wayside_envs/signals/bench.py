@@ -1,8 +1,8 @@
 """Simulated seconds in a second of processor time, under the network's own plans, and beside libsumo on its files."""
 
-import math
 import time
 from collections.abc import Callable
+from typing import Any
 
 from wayside_envs.compiled import entry
 from wayside_envs.contract import Peer, Source
@@ -20,7 +20,8 @@ TARGET = 100
 def simulator_speed(source: Source, seconds: float) -> list[Peer]:
     """One episode at a time. Reading the files is not timed. A generated network has no files, and so no peer."""
     scenario = source.draw(0)
-    duration, peer = scenario.steps * STEP, ("", math.nan, math.nan)
+    duration = scenario.steps * STEP
+    peer: tuple[Any, ...] = ()
     if isinstance(scenario, SumoScenario):
         sumo = SumoProcess(scenario.inputs, scenario.seed)
         peer = "libsumo, no observations", duration / sumo.call("time_plain_run", duration), TARGET

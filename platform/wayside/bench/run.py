@@ -3,6 +3,7 @@
 import os
 import platform
 from pathlib import Path
+from typing import Any
 
 from wayside.cli.progress import Display, open_display
 from wayside.cli.terminal import print_table
@@ -12,8 +13,10 @@ from wayside.document import Document
 from wayside.launcher import prepare_ray, ray_session
 from wayside.storage.outputs import as_json, write_output
 from wayside_envs.contract import Domain, Peer, Source
+from wayside_envs.errors import InputError
 
 STOCK_TARGET, BARE_TARGET, AGENT_STEPS_TARGET = 5, 0.65, 25
+SETTINGS: dict[str, Any] = {"algorithm": "ppo", "stop": {"decisions": MAX_DECISIONS}}
 
 
 def bench(
@@ -27,7 +30,7 @@ def bench(
             display.status(f"{domain.name}, {count} agents: timing the simulator")
             peers = domain.bench(source, seconds)
             if learning:
-                peers += learning_peers(_experiment(domain, source), seconds, display)
+                peers += learning_peers(bench_experiment(domain, source), seconds, display)
             lines += [(domain.name, count, peer) for peer in peers]
     print_table(["per second", "Wayside", "peer", "ratio", "target"], [_cells(*line) for line in lines])
     if json_path:
@@ -40,17 +43,18 @@ def bench(
 
 def learning_peers(experiment: Experiment, seconds: float, display: Display) -> list[Peer]:
     prepare_ray()
-    from wayside.bench import bare, ours, stock
+    from wayside.bench import bare, ours, stock, workload
 
     size = f"{experiment.stages[0][0].max_agents} agents"
     display.status(f"{size}: timing a bare torch loop")
-    ceiling = bare.decisions_per_second(experiment, seconds)
+    batch = workload.sampled_rows(experiment)
+    ceiling = bare.decisions_per_second(experiment, batch, seconds)
     with ray_session(max(stock.RUNNERS, experiment.config.resources.runners)):
         # Stock RLlib goes first, while its learner still has the bare loop's threads.
         display.status(f"{size}: timing stock RLlib")
         on_view = stock.decisions_per_second(stock.on_view(experiment), seconds)
         display.status(f"{size}: timing stock RLlib on a free environment")
-        on_free = stock.decisions_per_second(stock.on_free_environment(experiment), seconds)
+        on_free = stock.decisions_per_second(stock.on_free_environment(experiment, batch), seconds)
         display.status(f"{size}: timing Wayside's training")
         speed = ours.speed(experiment, seconds)
     return [
@@ -66,11 +70,14 @@ def learning_peers(experiment: Experiment, seconds: float, display: Display) -> 
     ]
 
 
-def _experiment(domain: Domain, source: Source) -> Experiment:
+def bench_experiment(domain: Domain, source: Source) -> Experiment:
     """The default config, but with PPO, whose critic is the one that the peers have."""
     stages = [{"name": source.name, "scenarios": source.name}]
-    settings = {"algorithm": "ppo", "stop": {"decisions": MAX_DECISIONS}, "curriculum": {"stages": stages}}
-    return build_experiment("bench", Document("bench", {"domain": domain, **settings}), lambda *_: [source])
+    settings = {"domain": domain, **SETTINGS, "curriculum": {"stages": stages}}
+    experiment = build_experiment("bench", Document("bench", settings), lambda *_: [source])
+    if experiment.spec.continuous or experiment.spec.image:
+        raise InputError(f"{domain.name}: the peers learn only discrete actions from vectors; time the simulator alone")
+    return experiment
 
 
 def _figures(line: Peer) -> dict[str, str | float | None]:
