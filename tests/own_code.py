@@ -1,8 +1,11 @@
-"""What a user would write: networks, transforms and callbacks."""
+"""What a user would write: networks, transforms, callbacks and an environment."""
 
 import os
 
+import gymnasium
+import numpy as np
 import torch
+from gymnasium import spaces
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from torch import nn
 
@@ -60,3 +63,17 @@ class Counting(RLlibCallback):
 
     def on_train_result(self, *, result, **kwargs):
         result["seen_by_callback"] = result["training_iteration"]
+
+
+class Camera(gymnasium.Env):
+    """Its picture comes before its other values."""
+
+    observation_space = spaces.Dict(camera=spaces.Box(0, 255, (5, 6, 3), np.uint8), speed=spaces.Box(-300, 300, (2,)))
+    action_space = spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 0.0, True, False, {}

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from wayside.config import load_experiment
-from wayside.document import Document
+from wayside.document import Document, to_yaml
 from wayside_envs.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -138,7 +138,7 @@ def test_a_file_as_people_save_it_gives_the_same_config(saved):
         ("gap: 4", "gap: wide", "line 5: generator.gap: should be a valid integer"),
         ("3e-4", "3,5", "line 8: learning.learning_rate: should be a valid number"),
         ("3e-4", "nan", "line 8: learning.learning_rate: should be"),
-        ("2e6", "null", "line 9: stop: give decisions, minutes or both"),
+        ("2e6", "null", "line 9: stop: give decisions, env_steps or minutes"),
         ("stop: {decisions: 2e6}", "", "c.yaml: stop: is missing"),
         ("name: second\n      ", "", "line 16: curriculum.stages.1.name: is missing"),
         ("gap: 0", "runners: 0", "line 20: curriculum.stages.1.scenarios.1.runners: this key is given twice"),
@@ -177,6 +177,40 @@ def test_an_error_names_the_file_the_line_and_the_key(old, new, message):
 )
 def test_bad_overrides(overrides, message):
     assert message in refusal(CONFIG, *overrides.split())
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("stop.decisions=100.000", "stop.decisions: 100.000 could mean 100 or 100000"),
+        ("network.hidden=[2.000]", "network.hidden: 2.000 could mean 2 or 2000"),
+        ("generator.gap=1.000", "generator.gap: 1.000 could mean 1 or 1000"),
+        ("network.hidden=[1,024]", "network.hidden: 1,024 would be read as two values"),
+        ("network.hidden=[64, 8,192]", "network.hidden: 8,192 would be read as two values"),
+        ("stop={decisions: 250,000}", "stop: 250,000 would be read as two values"),
+        ("learning.epochs=true", "learning.epochs: should be a number, not true"),
+        ("learning.gamma=True", "learning.gamma: should be a number, not true"),
+        ("stop.minutes=true", "stop.minutes: should be a number, not true"),
+        ("network.hidden=[8, true]", "network.hidden: should be a number, not true"),
+        ("options.prize=true", "options.prize: should be a number, not true"),
+    ],
+)
+def test_a_number_that_would_be_misread_is_refused_by_name(override, message):
+    assert message in refusal(CONFIG, override)
+
+
+def test_numbers_that_can_mean_only_one_thing_are_read():
+    changes = ["learning.gamma=1.000", "network.hidden=[128,256]", "stop.decisions=100.0", "resources.gpu=false"]
+    config = load(CONFIG, *changes).config
+    assert (config.learning.gamma, config.network.hidden, config.stop.decisions) == (1, [128, 256], 100)
+    assert "gamma: 1.0\n" in to_yaml(config.model_dump(mode="json"))
+
+
+@pytest.mark.parametrize("key", ["curriculum.advance.score", "curriculum.stages.1.advance.score"])
+def test_a_score_above_the_domains_highest_is_refused(monkeypatch, key):
+    monkeypatch.setattr("relay_domain.RELAY.score_range", (0, 1))
+    assert f"{key}: 95 cannot be reached, since scores of relay end at 1" in refusal(CONFIG, f"{key}=95")
+    assert load(CONFIG, f"{key}=1").config.curriculum.rule(1).score == 1
 
 
 def test_a_required_value_says_how_to_set_it():

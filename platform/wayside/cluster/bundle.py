@@ -10,7 +10,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from wayside.config import Experiment, find_config, is_sweep, load_experiment
 from wayside.document import Document
 from wayside.player import find_export, shipped_policies
-from wayside.policy import WEIGHTS_FILE
+from wayside.policy import WEIGHTS_FILE, NetworkPolicy
 from wayside.policy.description import DESCRIPTION_FILE
 from wayside.storage.input_files import named_by, paths_within, scenario_entries, watching_files
 from wayside.storage.paths import is_uri
@@ -67,13 +67,12 @@ def _write_zip(archive: Path, texts: dict[Path, str], files: dict[Path, Path]) -
 
 
 def _named_paths(experiment: Experiment) -> Iterator[Path]:
-    """Scenarios, the policy to start from, and each setting of the generator or the options whose type is `Path`."""
+    """Scenarios, the policies to start and to learn from, and each setting of the generator or the options whose type is `Path`."""
     config, domain = experiment.config, experiment.domain
-    yield from paths_within(experiment.options)
-    if config.start_from and not is_uri(config.start_from) and config.start_from not in shipped_policies(domain):
-        yield Path(config.start_from)
-    for entry in scenario_entries(experiment):
-        yield from (Path(name) for name in named_by(entry, experiment) if not is_uri(name))
+    policies = [config.start_from, config.teacher and config.teacher.policy]
+    built_in = [None, "self", *shipped_policies(domain), *(f"{domain.name}/{rule}" for rule in domain.baselines)]
+    named: list[Any] = [*named_paths(experiment), *(policy for policy in policies if policy not in built_in)]
+    return (Path(name) for name in named if not is_uri(name))
 
 
 def _files_read(named: Path, experiment: Experiment) -> dict[Path, Path]:
