@@ -36,5 +36,5 @@ def _rate(scenarios: list[Scenario], scenes: int, options: Options, seconds: flo
         actions, start = policy(rows), time.process_time()
         rows = simulator.step(actions)
         spent += time.process_time() - start
-        decisions += np.count_nonzero(rows.status == CHOOSING)
+        decisions += int(np.count_nonzero(rows.status == CHOOSING))
     return decisions / spent

@@ -177,7 +177,7 @@ def _arcs(network: Network, yards: np.ndarray, runs: np.ndarray) -> np.ndarray:
     arcs["steps"] = arcs["least_steps"] + np.maximum(last / np.maximum(departures, 1) - 1, 0) / 2
     arcs["width"] = np.minimum(width, network.terminals["handling"][links["origin"]])
     arcs["transfer_limit"] = network.transfer_limits[links["destination"]]
-    arcs["on_demand"] = departs.all(axis=1)[links["service"]]
+    arcs["on_demand"] = departs[links["service"]].all(axis=1)
     return arcs
 
 

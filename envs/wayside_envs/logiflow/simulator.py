@@ -1,6 +1,6 @@
 """The batched simulator, which also takes the published action and gives the published observation."""
 
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,7 @@ class LogiFlowSimulator(SceneBatch[Scene]):
         for name, node in (("source_node", source), ("dest_node", dest)):
             if not (isinstance(node, Integral) and 0 <= int(node) < NODES):
                 raise InputError(f"{name}: should be a whole number from 0 to {NODES - 1}, not {node!r:.40}")
-        if volume is not None and not (isinstance(volume, Real) and 0 < volume <= MAX_VOLUME):
+        if volume is not None and not (isinstance(volume, int | float) and 0 < volume <= MAX_VOLUME):
             raise InputError(f"shipment_volume: should be above 0 and at most {MAX_VOLUME:g}, not {volume!r:.40}")
         state["source"], state["dest"], state["proposed"] = source, dest, True
         state["volume"] = volume or state["order_volume"]
