@@ -49,23 +49,26 @@ def measure(algorithm: Any) -> dict[str, float]:
     for _ in range(WARM_UP):
         algorithm.train()
     learners.update = timed_update
-    # The runner reads its clock after the orders in its queue, so both readings lie between fragments.
+    # The runner reads its clock after the requests in its queue, so both readings lie between fragments.
     runner_start, driver_start, decisions = runner_clock(), time.process_time(), algorithm.decisions
-    agent_steps = sum(algorithm.train()["report"].agent_steps for _ in range(ITERATIONS))
+    agent_steps = 0
+    for _ in range(ITERATIONS):
+        algorithm.train()
+        agent_steps += algorithm.report.agent_steps
     driver, runner = time.process_time() - driver_start, runner_clock() - runner_start
     decisions = algorithm.decisions - decisions
 
     batch_size = algorithm.experiment.config.learning.batch_size
-    order = Request(0, batch_size, algorithm.curriculum.weights(), learners.get_weights())
-    (fragment,) = runners.foreach_env_runner("sample", kwargs={"order": order})
+    request = Request(0, batch_size, algorithm.curriculum.weights(), learners.get_weights())
+    (fragment,) = runners.foreach_env_runner("sample", kwargs={"request": request})
     stores, loads, calls = [], [], []
     for _ in range(SYNCS):
-        seconds, stored = cpu_seconds(lambda: ray.put(order._replace(module_state=learners.get_weights())))
+        seconds, stored = cpu_seconds(lambda: ray.put(request._replace(module_state=learners.get_weights())))
         stores.append(seconds)
         start = time.process_time()
         loads += runners.foreach_env_runner(
-            lambda runner, order: cpu_seconds(lambda: runner.module.set_state(order.module_state))[0],
-            kwargs={"order": stored},
+            lambda runner, request: cpu_seconds(lambda: runner.module.set_state(request.module_state))[0],
+            kwargs={"request": stored},
         )
         calls.append(time.process_time() - start)
     rows = sum(len(batch["actions"]) for batch in fragment.batches.values())
@@ -73,7 +76,7 @@ def measure(algorithm: Any) -> dict[str, float]:
         "decisions": decisions / ITERATIONS,
         "agent_steps": agent_steps / decisions,
         "bytes": len(pickle.dumps(fragment)) / rows,
-        "weight_bytes": len(pickle.dumps(order)),
+        "weight_bytes": len(pickle.dumps(request)),
         "runner": runner / decisions,
         "learner": sum(updates) / decisions,
         "driver": (driver - sum(updates)) / decisions,
