@@ -1,7 +1,7 @@
 # Describes the `serve` target of docker/Dockerfile, which runs `wayside serve logiflow`. See docs/serving.md.
 spec_version: 1
 name: wayside
-version: 0.2.0
+version: 0.3.0
 type: space
 runtime: fastapi
 port: 8000

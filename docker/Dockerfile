@@ -1,6 +1,6 @@
 # From the repository's root:
-#   docker build --file docker/Dockerfile --tag wayside:0.2.0 .
-#   docker build --file docker/Dockerfile --target serve --tag wayside-serve:0.2.0 .
+#   docker build --file docker/Dockerfile --tag wayside:0.3.0 .
+#   docker build --file docker/Dockerfile --target serve --tag wayside-serve:0.3.0 .
 FROM python:3.11-slim-bookworm AS node
 
 # KubeRay probes a node's health with wget.

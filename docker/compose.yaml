@@ -2,7 +2,7 @@
 name: wayside
 
 x-node: &node
-  image: wayside:0.2.0
+  image: wayside:0.3.0
   pull_policy: never
   init: true
   shm_size: 2gb
@@ -46,7 +46,7 @@ services:
           devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
 
   tensorboard:
-    image: wayside:0.2.0
+    image: wayside:0.3.0
     pull_policy: never
     init: true
     command: tensorboard --logdir=wayside-results --host=0.0.0.0 --port=6006

@@ -30,7 +30,7 @@ spec:
             fsGroup: 1000
           containers:
             - name: head
-              image: &image wayside:0.2.0
+              image: &image wayside:0.3.0
               resources:
                 limits: {cpu: "2", memory: 8Gi}
               volumeMounts:
