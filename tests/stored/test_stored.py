@@ -17,6 +17,7 @@ STORED = Path(__file__).parent
 SCORES = {
     "run-1": ("rail/medium", [0.265083, 0.331171, 0.297467]),
     "run-2": ("signals/medium", [0.351338, 0.631351, 0.394246]),
+    "run-3": ("logiflow/medium", [0.817, 0.855, 0.822]),
 }
 """By the format of the run's policies: what the version that wrote it scored on three seeds."""
 
