@@ -14,6 +14,7 @@ class Options(Settings):
     reward_scale: float = 1
     score_scale: float = 1
     crash_marker: str = ""
+    notes: Path | None = None
 
 
 class Scaled(Signs):

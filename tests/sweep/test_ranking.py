@@ -1,29 +1,32 @@
 import math
-from types import SimpleNamespace
 
 import pytest
 
 from wayside.storage.paths import locate
 from wayside.sweep.config import SweepConfig
 from wayside.sweep.ranking import Group, ranked
-from wayside.sweep.schedulers import halving
 from wayside.sweep.search import propose
 from wayside.sweep.trial_folder import Round, TrialFolder
 
 
 def trial(*scores, status="finished", name="001", **point):
     made = TrialFolder(locate(name), point, seed=0)
-    made.progress.status = status
-    made.progress.rounds = [Round(decisions=index, score=score) for index, score in enumerate(scores)]
+    made.state.status = status
+    made.state.rounds = [Round(decisions=index, score=score) for index, score in enumerate(scores)]
     return made
+
+
+def interval(group, bounds=(-math.inf, math.inf)):
+    return group.entry(SweepConfig(base=""), bounds)["score_interval"]
 
 
 def test_seeds_give_a_mean_and_students_interval():
     group = Group([trial(9, 1), trial(9, 2), trial(9, 3)])
     half = 4.303 / math.sqrt(3)
     assert group.score == 2
-    assert group.interval == pytest.approx((2 - half, 2 + half), abs=1e-3)
-    assert Group([trial(1)]).interval is None
+    assert interval(group) == pytest.approx([2 - half, 2 + half], abs=1e-3)
+    assert interval(group, (0, 4)) == [0, 4]
+    assert interval(Group([trial(1)])) is None
 
 
 def test_no_setting_wins_on_its_surviving_seeds_or_on_an_early_score():
@@ -37,14 +40,6 @@ def test_no_setting_wins_on_its_surviving_seeds_or_on_an_early_score():
     ]
     assert ranked(order[::-1]) == order
     assert [group.score for group in order] == [-1, -2, 3, 50, 99, None]
-
-
-def test_asha_remembers_the_scores_from_before_a_resume():
-    sweep, late = SimpleNamespace(config=SweepConfig(base="")), SimpleNamespace(trial_id="002")
-    for earlier, decision in [([], "CONTINUE"), ([trial(0.9, 0.9)], "STOP")]:
-        scheduler = halving(SimpleNamespace(sweep=sweep, trials=earlier))
-        scheduler.on_trial_add(None, late)
-        assert scheduler.on_trial_result(None, late, {"round": 1, "score": 0.5}) == decision
 
 
 def test_optuna_closes_in_on_the_best_and_away_from_failures():

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import time
@@ -17,13 +19,20 @@ from curves import curves
 from sweep_domains import BROKEN, CRASHING
 from wayside.cli.main import main
 from wayside.config import load_experiment
+from wayside.evaluate import evaluate, summarize
+from wayside.player import load_player
+from wayside.policy.description import Description
 from wayside.storage.checkpoint_state import read_state
 from wayside.storage.lock import is_unused
 from wayside.storage.paths import locate
+from wayside.storage.validation_record import FIRST_SEED
+from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
+from wayside.sweep.folder import SweepFolder
 from wayside.sweep.run import run_sweep
 from wayside.training.loop import train
 from wayside_envs.errors import InputError
+from wayside_envs.registry import open_sources
 
 TESTS = Path(__file__).parents[1]
 RATE, AGENTS = "learning.learning_rate", "curriculum.stages.0.scenarios.agents"
@@ -68,6 +77,7 @@ def test_the_setting_that_learns_wins_and_asha_stops_the_one_that_does_not(sweep
     assert "in play" in (OUT / "trials/005/error.txt").read_text()
     printed = capsys.readouterr().out
     assert all(text in printed for text in ["[/frozen]", "stopped after round 1", "failed", "Baselines: moody/random"])
+    assert "lost its process" not in printed
 
     for trial in (quick["trials"][0], frozen["trials"][1]):
         command = ["evaluate", str(OUT / trial["folder"]), "moody/small", "--domain", "sweep_domains:MOODY"]
@@ -78,6 +88,17 @@ def test_the_setting_that_learns_wins_and_asha_stops_the_one_that_does_not(sweep
     assert newest_weights(again) == newest_weights(OUT / "trials/001")
     assert curves(OUT / "trials/001").keys() - {"_hparams_/session_start_info"} == curves(again).keys()
     assert hyperparameters(OUT / "trials/003") == {AGENTS: 12, "learning": "[/frozen]", "seed": 4}
+
+    assert main(["report", str(OUT / "trials/001"), "--domain", "sweep_domains:MOODY", "--out", "page.html"]) == 0
+    assert "was not played" not in Path("page.html").read_text()
+
+    # Alone, the trial that is tried again would be the best that ASHA has seen.
+    shutil.rmtree(OUT / "trials/003")
+    assert main(["sweep", "s.yaml", "parallel=1", "--out", "out", "--resume"]) == 0
+    assert ranking()[0] == quick
+    assert [(trial["status"], trial["rounds"]) for trial in ranking()[1]["trials"]] == [
+        (trial["status"], trial["rounds"]) for trial in frozen["trials"]
+    ]
 
     assert main(["sweep", "s.yaml", "--out", "out"]) == 2
     assert main(["sweep", "s.yaml", "rounds=8", "--out", "out", "--resume"]) == 2
@@ -103,15 +124,17 @@ def test_pbt_copies_the_better_trial_and_trains_it_with_mutated_values(sweep_fil
         "  learning.final_entropy: {uniform: [0.001, 0.1]}",
         "scheduler: pbt",
     )
-    run_sweep(Sweep("s.yaml", ["rounds=2", "parallel=1", "search_seed=4"]), OUT)
+    assert main(["sweep", "s.yaml", "rounds=2", "parallel=1", "search_seed=4", "--out", "out"]) == 0
 
     entries = {entry["trials"][0]["folder"]: entry for entry in ranking()}
     worse, better, *broken = (entries[name] for name in sorted(entries))
     assert [entry["status"] for entry in (worse, better, *broken)] == ["finished", "finished", "failed", "failed"]
-    assert capsys.readouterr().out.count("lost its process") == 1
+    printed = capsys.readouterr().out
+    assert printed.count("lost its process") == 1
     (trial,) = worse["trials"]
     assert trial["copied"] == [{"after_round": 1, "trial": "002", "values": worse["labels"]}]
-    assert trial["rounds"][0]["score"] < 0.7 < trial["rounds"][1]["score"]
+    assert trial["rounds"][0] == better["trials"][0]["rounds"][0]
+    assert float(re.search(r"Trial 001 round 1 of 2: (\S+)", printed)[1]) < 0.7 < trial["rounds"][1]["score"]
     assert better["trials"][0]["copied"] == []
 
     # Too low a rate to learn with, so the score shows that the weights were copied.
@@ -126,9 +149,7 @@ def test_pbt_copies_the_better_trial_and_trains_it_with_mutated_values(sweep_fil
 
 
 def stored_progress():
-    """That of each trial's newest checkpoint."""
-    files = sorted(OUT.glob("trials/*/checkpoints/[0-9]*/trial.json"))
-    return {file.parents[2].name: json.loads(file.read_text()) for file in files}
+    return {file.parent.name: json.loads(file.read_text()) for file in sorted(OUT.glob("trials/[0-9]*/trial.json"))}
 
 
 def kill_between_two_checkpoints(process):
@@ -195,3 +216,56 @@ def test_a_trial_that_the_cluster_cannot_hold_is_an_error(sweep_file, ray_runnin
     with pytest.raises(InputError, match=r"a trial needs 4 CPUs .* the Ray cluster has 3"):
         run_sweep(sweep, OUT)
     assert is_unused(locate(OUT))
+
+
+def test_networks_transforms_and_teachers_sweep_on_a_budget_of_steps(sweep_file, ray_running):
+    networks = {"gru": {"kind": "gru"}, "attention": {"kind": "attention"}, "own": {"class": "own_code:TanhNet"}}
+    fixed = {
+        "domain": "toy_domains:NEIGHBOURS",
+        "stop": {"env_steps": 300},
+        "teacher.policy": "neighbours/random",
+        "transforms.observation": ["own_code:parity"],
+    }
+    rewards = {"plain": [], "shared": [{"share": 0.5}]}
+    space = {"network": {"grid": networks}, "transforms.reward": {"grid": rewards}}
+    sweep_file(f"set: {json.dumps(fixed)}", f"space: {json.dumps(space)}", "rounds: 2", "parallel: 1")
+    results = run_sweep(Sweep("s.yaml"), OUT).results
+
+    assert [entry["status"] for entry in results["ranking"]] == ["finished"] * 6
+    assert len({newest_weights(trial) for trial in (OUT / "trials").iterdir()}) == 6
+    for entry in results["ranking"]:
+        trial = OUT / entry["trials"][0]["folder"]
+        newest, logged = max((trial / "checkpoints").iterdir()), curves(trial)
+        assert read_state(newest)["env_steps"] >= 300
+        ways = {way: logged[f"validation/score_{way}"][-1][1] for way in ("likeliest", "sampled")}
+        assert entry["score"] == pytest.approx(max(ways.values()))
+        assert Description.read(newest / "policy").acting == max(ways, key=ways.get)
+        assert json.loads((trial / "validation.json").read_text())["first_seed"] == FIRST_SEED
+
+
+@pytest.mark.parametrize(("name", "first_seed"), [("sweep-1", 0), ("sweep-2", FIRST_SEED)])
+def test_a_stored_sweep_resumes_on_its_own_seeds(name, first_seed, ray_running, tmp_path, monkeypatch):
+    """Each has a finished trial, one that is half done, and one that has not begun."""
+    monkeypatch.chdir(shutil.copytree(TESTS / "stored" / name, tmp_path / name))
+    trials = Path("sweep/trials")
+    finished, half_done = newest_weights(trials / "001"), curves(trials / "002")["learning/entropy"]
+    results = run_sweep(Sweep("rates.yaml"), "sweep", resume=True).results
+
+    assert [entry["status"] for entry in results["ranking"]] == ["finished"] * 3
+    assert newest_weights(trials / "001") == finished
+    assert curves(trials / "002")["learning/entropy"][: len(half_done)] == half_done
+    for entry in results["ranking"]:
+        trial = Path("sweep", entry["trials"][0]["folder"])
+        assert len(curves(trial)["validation/lead"]) == 2
+        domain, options, factory = load_player(trial)
+        sources, seeds = open_sources(domain, "logiflow/easy"), range(first_seed, first_seed + 2)
+        assert entry["score"] == pytest.approx(summarize(evaluate(domain, options, factory, sources, seeds))["score"])
+
+
+def test_a_resume_refuses_an_edited_scenario_file(sweep_file):
+    Path("map.txt").write_text("1")
+    sweep = Sweep(sweep_file("set: {domain: 'sweep_domains:MOODY', options.notes: map.txt}", "seeds: [1, 2]"))
+    SweepFolder(locate(OUT), sweep, check_sweep(sweep), lambda: None)
+    Path("map.txt").write_text("2")
+    with pytest.raises(InputError, match=r"cannot be resumed, since map\.txt has changed"):
+        run_sweep(sweep, OUT, resume=True)

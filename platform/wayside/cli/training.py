@@ -59,6 +59,10 @@ def sweep(config: Config, overrides: Overrides = None, out: Out = None, resume: 
     from wayside.sweep.config import Sweep
 
     checked = Sweep(config, overrides or [])
+    from wayside.cli.progress import open_display
+    from wayside.cli.ranking import print_ranking
     from wayside.sweep.run import run_sweep
 
-    run_sweep(checked, out, resume)
+    with open_display() as display:
+        outcome = run_sweep(checked, out, resume, display)
+    print_ranking(outcome)

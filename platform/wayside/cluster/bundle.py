@@ -9,10 +9,10 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from wayside.config import Experiment, find_config, is_sweep, load_experiment
 from wayside.document import Document
-from wayside.player import find_export, shipped_policies
-from wayside.policy import WEIGHTS_FILE, NetworkPolicy
+from wayside.player import LanguageModel, find_export, shipped_policies
+from wayside.policy import WEIGHTS_FILE
 from wayside.policy.description import DESCRIPTION_FILE
-from wayside.storage.input_files import named_by, paths_within, scenario_entries, watching_files
+from wayside.storage.input_files import named_paths, scenario_entries, watching_files
 from wayside.storage.paths import is_uri
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
@@ -67,11 +67,13 @@ def _write_zip(archive: Path, texts: dict[Path, str], files: dict[Path, Path]) -
 
 
 def _named_paths(experiment: Experiment) -> Iterator[Path]:
-    """Scenarios, the policies to start and to learn from, and each setting of the generator or the options whose type is `Path`."""
+    """Scenarios, the policies to start and to learn from, and each setting whose type is `Path`."""
     config, domain = experiment.config, experiment.domain
-    policies = [config.start_from, config.teacher and config.teacher.policy]
-    built_in = [None, "self", *shipped_policies(domain), *(f"{domain.name}/{rule}" for rule in domain.baselines)]
-    named: list[Any] = [*named_paths(experiment), *(policy for policy in policies if policy not in built_in)]
+    policies = [config.start_from] if config.start_from else []
+    if config.teacher and experiment.teacher and not isinstance(experiment.teacher, LanguageModel):
+        policies.append(config.teacher.policy)
+    built_in = [*shipped_policies(domain), *(f"{domain.name}/{rule}" for rule in domain.baselines)]
+    named = [*named_paths(experiment), *(policy for policy in policies if policy not in built_in)]
     return (Path(name) for name in named if not is_uri(name))
 
 

@@ -63,6 +63,12 @@ def first_change(before: Fingerprints, after: Fingerprints) -> str | None:
     return None
 
 
+def named_paths(experiment: Experiment) -> list[str | Path]:
+    """The paths and URIs of the options and of all scenarios."""
+    entries = scenario_entries(experiment)
+    return [*paths_within(experiment.options), *(name for entry in entries for name in named_by(entry, experiment))]
+
+
 def scenario_entries(experiment: Experiment) -> list[Any]:
     """Those of all stages and of validation."""
     stages = experiment.config.curriculum.stages

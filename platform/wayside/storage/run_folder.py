@@ -27,16 +27,24 @@ class RunFolder:
     It takes no lock. `commit` is called whenever the folder holds something new that is worth keeping elsewhere.
     """
 
-    def __init__(self, place: LocalPath, experiment: Experiment, commit: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        place: LocalPath,
+        experiment: Experiment,
+        commit: Callable[[], None] = lambda: None,
+        is_trial: bool = False,
+    ) -> None:
+        """A sweep checks and describes its trials itself, since only its driver has the scenario files."""
         self.place, self.experiment, self._commit = place, experiment, commit
-        inputs = fingerprints(experiment)
-        earlier = None if is_unused(place) else check_same_run(place, experiment, inputs)
+        inputs = {} if is_trial else fingerprints(experiment)
+        earlier = None if is_trial or is_unused(place) else check_same_run(place, experiment, inputs)
         self.checkpoints = Checkpoints(place)
         self.warnings = self.checkpoints.recover(experiment)
         if not self.checkpoints.steps and {POLICY, VALIDATION_FILE} & {*place.names()}:
             raise InputError(f"{place}: cannot be resumed, since its checkpoints are gone")
         self.validations = ValidationRecord(place / VALIDATION_FILE, until=self.latest or 0)
-        describe(place, experiment, earlier, inputs)
+        if not is_trial:
+            describe(place, experiment, earlier, inputs)
         if self.latest is not None:
             self.validations.save(self.checkpoints.steps)
             # The networks go on reading what they began with, also if the domain has gained features since.

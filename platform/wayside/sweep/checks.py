@@ -61,7 +61,8 @@ def _suite(experiment: Experiment) -> Any:
 
 def _frame(experiment: Experiment) -> Any:
     config, sources = experiment.config, [len(stage) for stage in experiment.stages]
-    return config.algorithm, config.policies, config.network, config.resources, config.stop, experiment.spec, sources
+    networks = config.algorithm, config.policies, config.network, config.transforms.observation, experiment.spec
+    return networks, config.resources, config.stop, sources
 
 
 def _changed_score(one: Experiment, other: Experiment) -> str | None:
@@ -78,7 +79,8 @@ def _trace(experiment: Experiment) -> bytes:
         simulator = experiment.domain.simulator(1, lambda _, drawn=scenario: drawn, experiment.options)  # type: ignore[misc]
         policy, rows = random_policy(simulator, 0), simulator.reset()
         while not rows.episodes:
-            digest.update(rows.observation.tobytes() + rows.mask.tobytes())
+            for seen in (rows.observation, rows.mask, rows.entities, rows.entity_mask, rows.image):
+                digest.update(b"" if seen is None else seen.tobytes())
             rows = simulator.step(policy(rows))
         digest.update(repr(rows.episodes[0].metrics["score"]).encode())
     return digest.digest()

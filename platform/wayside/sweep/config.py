@@ -1,13 +1,12 @@
 """A sweep's config, and the experiment at each point of its space."""
 
 import copy
-import json
 import math
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 from pydantic import Field
@@ -21,7 +20,6 @@ from wayside_envs.errors import InputError
 from wayside_envs.registry import open_sources
 
 MAX_TRIALS = 10_000
-COMMAND_LINE = "command line"
 
 
 class SweepConfig(Settings):
@@ -48,22 +46,16 @@ class SweepConfig(Settings):
 class _PlacedDocument(Document):
     """One that takes values from another, and names their places there."""
 
-    def assign(self, assignment: str, place: str) -> None:
-        typed = {key for key, known in self._places.items() if known == COMMAND_LINE}
-        try:
-            self.override(assignment)
-        except InputError as error:
-            raise InputError(str(error).replace(COMMAND_LINE, place, 1)) from error
-        self._places |= {
-            key: place for key, known in self._places.items() if known == COMMAND_LINE and key not in typed
-        }
+    def assign(self, name: str, value: Any, place: str) -> None:
+        holder, key = self._make_way(name, place)
+        holder[key[-1]], self._places[key] = value, place
 
     def set_entry(self, section: str, assignment: str) -> None:
         """Apply `a.b=value` to a section whose keys have dots of their own."""
         key, _, text = assignment.partition("=")
         if not isinstance(self.data.setdefault(section, {}), dict):
             raise self.error((section,), "should hold keys and values")
-        self.data[section][key] = self._parse(text.strip(), (section, key), COMMAND_LINE)
+        self.data[section][key] = self._parse(text.strip(), (section, key), "command line")
 
 
 class Sweep:
@@ -88,12 +80,9 @@ class Sweep:
             self._base.override(assignment)
         self._check_counts()
         self._check_overlap([*config.set, *(assignment.partition("=")[0] for assignment in typed)])
-        self._sources: dict[str, list[Source]] = {}
-
-    @property
-    def base_settings(self) -> dict[str, Any]:
+        self.base_settings = self._base.data
         """The base config as it is written, with the fixed changes."""
-        return self._base.data
+        self._sources: dict[str, list[Source]] = {}
 
     def error(self, key: Key, cause: str) -> InputError:
         return self._document.error(key, cause)
@@ -128,13 +117,10 @@ class Sweep:
         return is_own
 
     def _assign(self, document: _PlacedDocument, key: str, value: Any, written_at: Key) -> None:
-        if "=" in key:
-            raise self.error(written_at, "a key has no '=' in it")
-        text = json.dumps(self._resolved(value, written_at), ensure_ascii=False, default=str)
-        document.assign(f"{key}={text}", self._document.place(written_at))
+        document.assign(key, self._resolved(value, written_at), self._document.place(written_at))
 
     def _resolved(self, value: Any, written_at: Key) -> Any:
-        """With the base config's value in place of each `$dotted.key`."""
+        """A copy, with the base config's value in place of each `$dotted.key`."""
         if isinstance(value, list):
             return [self._resolved(item, written_at) for item in value]
         if isinstance(value, dict):
@@ -147,7 +133,7 @@ class Sweep:
                 found = found[int(part) if isinstance(found, list) else part]
         except (LookupError, ValueError, TypeError) as error:
             raise self.error(written_at, f"{value} names nothing that is written in {self.config.base}") from error
-        return found
+        return copy.deepcopy(found)
 
     def _open_once(self, domain: Domain, scenarios: Any, options: Any) -> list[Source]:
         key = repr((domain.name, scenarios, options))
@@ -193,6 +179,4 @@ def key_parts(key: str) -> list[str]:
 
 
 def _read(path: Path) -> _PlacedDocument:
-    document = _PlacedDocument.read(path)
-    assert isinstance(document, _PlacedDocument)
-    return document
+    return cast(_PlacedDocument, _PlacedDocument.read(path))

@@ -1,98 +1,91 @@
 """The folder that a sweep leaves behind, and from which it resumes. Nothing in it is a pickle."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 from wayside.config import Experiment
-from wayside.storage.claim import claimed
+from wayside.storage.input_files import Fingerprints, fingerprints, first_change, named_paths
 from wayside.storage.lock import is_unused
-from wayside.storage.paths import LocalPath, StoragePath
+from wayside.storage.paths import LocalPath
+from wayside.storage.validation_record import FIRST_SEED
+from wayside.storage.versioned import expecting, read_versioned
+from wayside.sweep.checks import checked_experiment
 from wayside.sweep.config import Sweep
 from wayside.sweep.ranking import Group
 from wayside.sweep.space import Point
 from wayside.sweep.trial_folder import TrialFolder
 from wayside_envs.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 SWEEP_FILE, TRIALS = "sweep.json", "trials"
 
 
 class SweepFolder:
-    def __init__(self, place: LocalPath, sweep: Sweep, first: Experiment, commit: Callable[[], None]) -> None:
-        """`first` is any of the sweep's experiments."""
-        self.place, self.sweep, self.first, self.commit = place, sweep, first, commit
-        self._identity = _identity(sweep, first)
+    def __init__(self, place: LocalPath, sweep: Sweep, checked: list[Experiment], commit: Callable[[], None]) -> None:
+        self.place, self.sweep, self.first, self.commit = place, sweep, checked[0], commit
+        self.seeds = sweep.config.seeds or [self.first.config.seed]
         self.groups: list[Group] = []
-        self._points: list[Point] = []
-        for point in sweep.planned_points() if is_unused(place) else self._stored_points():
+        self._inputs: dict[str, Fingerprints] = {}
+        self._stored: dict[str, Any] = {
+            "sweep": _identity(sweep, self.first),
+            "first_seed": FIRST_SEED,
+            "inputs": [*{id(inputs): inputs for inputs in map(self.inputs, checked)}.values()],
+            "settings": sweep.planned_points(),
+        }
+        if not is_unused(place):
+            self._resume()
+        self.first_seed: int = self._stored["first_seed"]
+        """Of validation."""
+        for point in self._stored["settings"]:
             self._add(point)
-        self.warnings = [
-            warning
-            for trial in self.trials
-            if (trial.place / "checkpoints").exists()
-            for warning in trial.recover(sweep.experiment(trial.progress.values))
-        ]
-        self._save()
+        begun = [trial for trial in self.trials if (trial.place / "checkpoints").exists()]
+        self.warnings = [warning for trial in begun for warning in trial.recover(self.experiment(trial))]
+        self.write(SWEEP_FILE, self._stored)
 
     @property
     def trials(self) -> list[TrialFolder]:
         return [trial for group in self.groups for trial in group.trials]
 
+    def experiment(self, trial: TrialFolder) -> Experiment:
+        return checked_experiment(self.sweep, self.first, trial.state.values, trial.state.seed)
+
+    def inputs(self, experiment: Experiment) -> Fingerprints:
+        """Taken once for each set of files."""
+        if (named := repr(named_paths(experiment))) not in self._inputs:
+            self._inputs[named] = fingerprints(experiment)
+        return self._inputs[named]
+
     def add_setting(self, point: Point) -> Group:
         self._add(point)
-        self._save()
+        self._stored["settings"].append(point)
+        self.write(SWEEP_FILE, self._stored)
         return self.groups[-1]
 
-    def _add(self, point: Point) -> None:
-        seeds = self.sweep.config.seeds or [self.first.config.seed]
-        numbered = enumerate(seeds, start=len(self.groups) * len(seeds) + 1)
-        trials = [TrialFolder(self.place / TRIALS / f"{n:03}", point, seed) for n, seed in numbered]
-        self.groups.append(Group(trials))
-        self._points.append(point)
-
-    def _save(self) -> None:
-        write_json(self.place / SWEEP_FILE, {"sweep": self._identity, "settings": self._points})
+    def write(self, name: str, content: dict[str, Any]) -> None:
+        (self.place / name).write(json.dumps({"format": FORMAT, **content}, indent=2, default=str).encode() + b"\n")
         self.commit()
 
-    def _stored_points(self) -> list[Point]:
-        file = self.place / SWEEP_FILE
-        content = file.read()
-        try:
-            stored = json.loads(content)
-            is_newer, before, points = stored["format"] > FORMAT, dict(stored["sweep"]), list(stored["settings"])
-        except (ValueError, LookupError, TypeError) as error:
-            raise InputError(f"{file}: damaged, or not the description of a sweep") from error
-        if is_newer:
-            raise InputError(f"{file}: has format {stored['format']}, and this Wayside reads up to {FORMAT}")
-        for key in before | self._identity:
-            if before.get(key) != self._identity.get(key):
-                raise InputError(
-                    f"{self.place}: cannot be resumed, since {key} was {before.get(key)!r:.60} "
-                    f"and is now {self._identity.get(key)!r:.60}; only parallel may change"
-                )
-        return points
+    def _add(self, point: Point) -> None:
+        numbered = enumerate(self.seeds, start=len(self.groups) * len(self.seeds) + 1)
+        trials = [TrialFolder(self.place / TRIALS / f"{n:03}", point, seed) for n, seed in numbered]
+        self.groups.append(Group(trials))
 
-
-@contextmanager
-def open_sweep(sweep: Sweep, first: Experiment, out: str | Path | None, resume: bool) -> Iterator[SweepFolder]:
-    """Hold the folder of a new sweep, which must be empty or missing, or that of a sweep to resume."""
-    with claimed(out, sweep.name, resume, "sweep", SWEEP_FILE) as claim:
-        place = claim.folder
-        folder = SweepFolder(place, sweep, first, claim.commit)
-        try:
-            yield folder
-        finally:
-            # A sweep that never began a trial leaves nothing, so that the same command can be given again.
-            with suppress(InputError):
-                if not resume and TRIALS not in place.names():
-                    (place / SWEEP_FILE).remove()
-
-
-def write_json(file: StoragePath, content: dict[str, Any]) -> None:
-    file.write(json.dumps({"format": FORMAT, **content}, indent=2, default=str).encode() + b"\n")
+    def _resume(self) -> None:
+        file, kind, now = self.place / SWEEP_FILE, "the description of a sweep", self._stored["sweep"]
+        stored = read_versioned(file, kind, FORMAT)
+        with expecting(file, kind):
+            if stored["format"] == 1:
+                stored |= {"first_seed": 0, "inputs": []}
+            for key in (before := stored["sweep"]) | now:
+                if before.get(key) != now.get(key):
+                    raise InputError(
+                        f"{self.place}: cannot be resumed, since {key} was {before.get(key)!r:.60} "
+                        f"and is now {now.get(key)!r:.60}; only parallel may change"
+                    )
+            for change in filter(None, map(first_change, stored["inputs"], self._stored["inputs"])):
+                raise InputError(f"{self.place}: cannot be resumed, since {change}; put back what was there")
+            self._stored |= {"first_seed": int(stored["first_seed"]), "settings": [*map(dict, stored["settings"])]}
 
 
 def _identity(sweep: Sweep, first: Experiment) -> dict[str, Any]:

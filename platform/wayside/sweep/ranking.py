@@ -1,13 +1,12 @@
 """Trials that differ only in their seed, taken together and put in order."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean, stdev
-from typing import get_args
+from statistics import fmean
+from typing import Any, get_args
 
-from scipy.special import stdtrit
-
+from wayside.judging.statistics import Bounds, mean_interval
+from wayside.sweep.config import SweepConfig
 from wayside.sweep.space import Point
 from wayside.sweep.trial_folder import Status, TrialFolder
 
@@ -22,37 +21,44 @@ class Group:
 
     @property
     def point(self) -> Point:
-        return self.trials[0].progress.values
+        return self.trials[0].state.values
 
     @property
     def status(self) -> Status:
         """That of its worst trial, so that no setting wins on its lucky seeds alone."""
-        return max((trial.progress.status for trial in self.trials), key=BEST_TO_WORST.index)
+        return max((trial.state.status for trial in self.trials), key=BEST_TO_WORST.index)
+
+    @property
+    def sound(self) -> list[TrialFolder]:
+        return [trial for trial in self.trials if trial.state.status != "failed"]
 
     @property
     def rounds(self) -> int:
-        """The last round that all its trials reached, other than those that failed."""
-        return min((len(trial.progress.rounds) for trial in self._sound()), default=0)
+        """The last round that all its sound trials reached."""
+        return min((len(trial.state.rounds) for trial in self.sound), default=0)
 
     @property
     def scores(self) -> list[float]:
-        return [trial.progress.rounds[self.rounds - 1].score for trial in self._sound()] if self.rounds else []
+        return [trial.state.rounds[self.rounds - 1].score for trial in self.sound] if self.rounds else []
 
     @property
     def score(self) -> float | None:
         return fmean(self.scores) if self.scores else None
 
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        """Student's 95% interval of the mean over seeds. A bootstrap of three seeds would be far too narrow."""
-        scores = self.scores
-        if len(scores) < 2:
-            return None
-        half = float(stdtrit(len(scores) - 1, 0.975)) * stdev(scores) / math.sqrt(len(scores))
-        return fmean(scores) - half, fmean(scores) + half
-
-    def _sound(self) -> list[TrialFolder]:
-        return [trial for trial in self.trials if trial.progress.status != "failed"]
+    def entry(self, config: SweepConfig, score_range: Bounds) -> dict[str, Any]:
+        """For results.json."""
+        return {
+            "labels": self.point,
+            "values": {key: config.space[key].value(label) for key, label in self.point.items()},
+            "status": self.status,
+            "rounds": self.rounds,
+            "score": self.score,
+            "score_interval": mean_interval(self.scores, bounds=score_range),
+            "trials": [
+                {"folder": f"trials/{trial.name}", "score": trial.score, **trial.state.model_dump(exclude={"values"})}
+                for trial in self.trials
+            ],
+        }
 
 
 def ranked(groups: Iterable[Group]) -> list[Group]:

@@ -1,58 +1,104 @@
-"""`wayside sweep`: from a sweep's config to its folder."""
+"""From a sweep's config to its folder."""
 
 import shlex
+from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
 
-from wayside.cli.progress import open_display
 from wayside.cluster.resources import ray_for_trials
-from wayside.storage.paths import StoragePath, locate
+from wayside.config import Experiment
+from wayside.storage.claim import claimed
+from wayside.storage.paths import StoragePath
+from wayside.storage.run_description import CONFIG_FILE
+from wayside.storage.run_folder import RunFolder
+from wayside.storage.validation_record import VALIDATION_FILE, ValidationRecord
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
-from wayside.sweep.folder import SweepFolder, open_sweep
-from wayside.sweep.results import report, score_baselines
-from wayside.training.interrupts import catching_interrupts
+from wayside.sweep.folder import SWEEP_FILE, TRIALS, SweepFolder
+from wayside.sweep.ranking import ranked
+from wayside.training.interrupts import Interrupts, catching_interrupts
 from wayside.training.interval import compile_simulator
+from wayside.training.progress import Progress
+from wayside.training.validation import RunValidator, Validator
+from wayside_envs.errors import InputError, RunError
+
+RESULTS_FILE, BEST_FILE = "results.json", "best.yaml"
 
 
-def run_sweep(sweep: Sweep, out: str | Path | None = None, resume: bool = False) -> StoragePath:
-    """Run all trials that have not ended, rank them, and return the sweep's folder."""
-    experiments = check_sweep(sweep)
-    with catching_interrupts() as interrupts, open_sweep(sweep, experiments[0], out, resume) as folder:
-        with open_display() as display:
-            for warning in folder.warnings:
-                display.note(warning)
-            ended, total = _count_trials(folder)
-            verb, count = (
-                ("Resuming", f"{ended} of {total} trials have ended") if resume else ("Running", f"{total} trials")
-            )
-            display.note(f"{verb} {sweep.name} in {folder.place}: {count}")
-            try:
-                if ended < total:
-                    display.status("Starting")
-                    compile_simulator(folder.first)
-                    asked = [experiment.config.resources for experiment in experiments]
-                    with ray_for_trials(asked, sweep.config.parallel) as slots:
-                        interrupts.listen()
-                        # Ray is imported only now that the launcher has set it up.
-                        from wayside.sweep.tuning import run_trials
-
-                        display.status(f"Training, up to {slots} at a time")
-                        run_trials(folder, slots, display)
-                display.status("Playing the baselines")
-                baselines = score_baselines(folder)
-            except BaseException:
-                if any(trial.progress.decisions for trial in folder.trials):
-                    display.note(f"Stopped. To go on, add: --out {shlex.quote(str(folder.place))} --resume")
-                # Ray gives a SystemExit that passes through it the status 1. This raises the signal's own again.
-                with interrupts.held():
-                    pass
-                raise
-        report(folder, baselines)
-    return locate(out) if out else folder.place
+class Outcome(NamedTuple):
+    results: dict[str, Any]
+    """What results.json holds."""
+    best_config: StoragePath
+    best_trial: StoragePath
 
 
-def _count_trials(folder: SweepFolder) -> tuple[int, int]:
-    """Those that have ended, and all."""
+def run_sweep(
+    sweep: Sweep, out: str | Path | None = None, resume: bool = False, progress: Progress | None = None
+) -> Outcome:
+    """Run all trials that have not ended, and rank them. Prints nothing without `progress`."""
+    checked, progress = check_sweep(sweep), progress or Progress()
+    with (
+        catching_interrupts() as interrupts,
+        claimed(out, sweep.name, resume, "sweep", SWEEP_FILE, progress.warn) as claim,
+    ):
+        folder = SweepFolder(claim.folder, sweep, checked, claim.commit)
+        try:
+            _train(folder, checked, resume, progress, interrupts)
+            progress.status("Playing the baselines")
+            baselines = _play_baselines(folder)
+        except BaseException:
+            if any(trial.state.decisions for trial in folder.trials):
+                progress.note(f"Stopped. To go on, add: --out {shlex.quote(str(folder.place))} --resume")
+            # A sweep that never began a trial leaves nothing, so that the same command can be given again.
+            with suppress(InputError, RunError):
+                if not resume and TRIALS not in folder.place.names():
+                    (folder.place / SWEEP_FILE).remove()
+            # Ray gives a SystemExit that passes through it the status 1. This raises the signal's own again.
+            with interrupts.held():
+                pass
+            raise
+        groups, bounds = ranked(folder.groups), folder.first.domain.score_range
+        ranking = [{"rank": rank, **group.entry(sweep.config, bounds)} for rank, group in enumerate(groups, start=1)]
+        folder.write(RESULTS_FILE, results := {"ranking": ranking, "baselines": baselines})
+        best = next((trial for group in groups for trial in group.sound), None)
+        if best is None:
+            raise RunError(f"all trials failed; {folder.trials[0].place}: {folder.trials[0].state.error}")
+        (folder.place / BEST_FILE).write((best.place / CONFIG_FILE).read())
+    return Outcome(results, claim.place / BEST_FILE, claim.place / TRIALS / best.name)
+
+
+def _train(
+    folder: SweepFolder, checked: list[Experiment], resume: bool, progress: Progress, interrupts: Interrupts
+) -> None:
     config = folder.sweep.config
-    settings = config.samples if config.search == "optuna" else len(folder.groups)
-    return sum(trial.progress.status != "unfinished" for trial in folder.trials), settings * max(len(config.seeds), 1)
+    for warning in folder.warnings:
+        progress.warn(warning)
+    ended = sum(trial.state.status != "unfinished" for trial in folder.trials)
+    total = (config.samples if config.search == "optuna" else len(folder.groups)) * len(folder.seeds)
+    verb, count = ("Resuming", f"{ended} of {total} trials have ended") if resume else ("Running", f"{total} trials")
+    progress.note(f"{verb} {folder.sweep.name} in {folder.place}: {count}")
+    if ended < total:
+        progress.status("Starting")
+        compile_simulator(folder.first)
+        with ray_for_trials([experiment.config.resources for experiment in checked], config.parallel) as slots:
+            interrupts.listen()
+            # Ray is imported only now that the launcher has set it up.
+            from wayside.sweep.tuning import run_trials
+
+            progress.status(f"Training, up to {slots} at a time")
+            run_trials(folder, slots, progress)
+
+
+def _play_baselines(folder: SweepFolder) -> dict[str, float]:
+    """Once for all trials, whose folders then get the episodes and the comparison."""
+    record = ValidationRecord(folder.place / VALIDATION_FILE)
+    record.first_seed = folder.first_seed
+    validator = Validator(folder.first, record)
+    played = {label: validator.episodes(label, rule) for label, rule in validator.baselines.items()}
+    record.save([])
+    for trial in (trial for trial in folder.trials if played and trial.state.rounds):
+        run = RunFolder(trial.place, folder.experiment(trial), is_trial=True)
+        run.validations.episodes |= played
+        RunValidator(run).advance_baselines()
+    return {label: fmean(episode["score"] for episode in episodes) for label, episodes in played.items()}

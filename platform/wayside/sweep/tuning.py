@@ -1,32 +1,30 @@
 """Running a sweep's unfinished trials on Ray Tune.
 
-A resume is a new Tune experiment over the sweep's folder: Tune's own restore unpickles, and starts afresh on failure.
+A resume is a new Tune experiment over the sweep's folder, since Tune's own restore would unpickle.
 """
 
 import logging
 import os
-import tempfile
 import time
-from collections import deque
-from pathlib import Path
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ray import tune
 from ray.tune.experiment import Trial
-from ray.tune.schedulers import TrialScheduler
-from ray.tune.search import SearchAlgorithm
+from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search import Searcher
 
-from wayside.cli.progress import Display
-from wayside.cluster.resources import bundles
-from wayside.sweep.checks import checked_experiment
+from wayside.storage.paths import staging
 from wayside.sweep.folder import SweepFolder
-from wayside.sweep.parcel import ERROR, HANDOVER, PARCELS, Handover
-from wayside.sweep.schedulers import Population, halving
+from wayside.sweep.population import replace_worst
 from wayside.sweep.search import propose
 from wayside.sweep.space import point_text
-from wayside.sweep.trial import TrialRunner
-from wayside.sweep.trial_folder import Copying, Status, TrialFolder
-from wayside_envs.errors import InputError
+from wayside.sweep.trial import ROUND, SCORE, START, Start, TrialRunner
+from wayside.sweep.trial_folder import Round, TrialFolder, read_files
+from wayside.training.progress import Progress
+from wayside_envs.errors import InputError, RunError
 
 RESTARTS = 3
 """How often a trial may lose its process or its node."""
@@ -40,148 +38,166 @@ TUNE_SETTINGS = {
 }
 
 
-def run_trials(folder: SweepFolder, slots: int, display: Display) -> None:
+def run_trials(folder: SweepFolder, slots: int, progress: Progress) -> None:
     """`slots` is the most trials at a time."""
-    os.environ.update(TUNE_SETTINGS, TUNE_MAX_PENDING_TRIALS_PG=str(slots))
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    recorder = _Recorder(folder, display)
-    queue = _Queue(folder, slots, recorder)
-    scheduler: TrialScheduler | None = None
-    if folder.sweep.config.scheduler == "asha":
-        scheduler = halving(folder)
-    elif folder.sweep.config.scheduler == "pbt":
-        scheduler = Population(folder, slots, recorder.receive)
-    with tempfile.TemporaryDirectory(prefix="wayside-") as unused:
+    config, queue = folder.sweep.config, _Queue(folder, progress)
+    halving = _Halving(ROUND, SCORE, "max", max_t=config.rounds, reduction_factor=2, stop_last_trials=False)
+    search = tune.TuneConfig(
+        search_alg=queue,
+        scheduler=halving if config.scheduler == "asha" else None,
+        num_samples=-1,
+        max_concurrent_trials=slots,
+        reuse_actors=True,
+        trial_dirname_creator=lambda trial: trial.trial_id,
+    )
+    with staging() as unused, _quiet_tune(slots):
+        running = tune.RunConfig(
+            storage_path=str(unused),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            callbacks=[_Recorder(queue)],
+            verbose=0,
+        )
         try:
-            tune.run(
-                TrialRunner,
-                search_alg=queue,
-                scheduler=scheduler,
-                callbacks=[recorder],
-                storage_path=unused,
-                reuse_actors=True,
-                raise_on_failed_trial=False,
-                verbose=0,
-            )
+            tune.Tuner(TrialRunner, tune_config=search, run_config=running).fit()
         except tune.TuneError as error:
             # Tune wraps what a callback raises, such as the news of a full disk.
-            raise (error.__context__ if isinstance(error.__context__, InputError) else error) from None
+            raise (error.__context__ if isinstance(error.__context__, InputError | RunError) else error) from None
+
+
+@contextmanager
+def _quiet_tune(slots: int) -> Iterator[None]:
+    settings, logger = TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(slots)}, logging.getLogger("ray.tune")
+    before, level = {name: os.environ[name] for name in settings if name in os.environ}, logger.level
+    os.environ.update(settings)
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        for name in settings:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+class _Halving(ASHAScheduler):
+    """Also knows the scores that a trial had before a resume."""
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        super().on_trial_add(tune_controller, trial)
+        for number, score in enumerate(trial.config[START].scores, start=1):
+            self.on_trial_result(tune_controller, trial, {ROUND: number, SCORE: score})
+
+
+class _Queue(Searcher):
+    """Asked only when there is room for a trial, so that Optuna has seen as many results as it can."""
+
+    def __init__(self, folder: SweepFolder, progress: Progress) -> None:
+        super().__init__()
+        self.folder, self._progress, self._config = folder, progress, folder.sweep.config
+        self.live: dict[str, tuple[TrialFolder, Start]] = {}
+        """By Tune's id."""
+        # Under ASHA, trials that have ended come first: they bring their scores, and end at once.
+        ended = [trial for trial in folder.trials if trial.state.status != "unfinished"]
+        self.waiting = deque(ended if self._config.scheduler == "asha" else [])
+        self._is_searching = self._config.search == "optuna"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its searcher, for a restore that we never ask for."""
+        return {}
+
+    def suggest(self, trial_id: str) -> Any:
+        while self.waiting or self._refill():
+            trial = self.waiting.popleft()
+            if start := self._begin(trial):
+                self.live[trial_id] = trial, start
+                return {START: start}
+        return None if self.live else Searcher.FINISHED
+
+    def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
+        """Results are in the folder."""
+
+    def tell(self, trial: TrialFolder, news: str) -> None:
+        self._progress.note(f"Trial {trial.name} {news}  ({point_text(trial.state.values, trial.state.seed)})")
+
+    def fail(self, trial: TrialFolder, cause: str, details: str) -> None:
+        trial.fail(cause, details)
+        self.tell(trial, f"failed: {cause}")
+
+    def _refill(self) -> bool:
+        folder, config, running = self.folder, self._config, {trial for trial, _ in self.live.values()}
+        due = [trial for trial in folder.trials if trial.state.status == "unfinished" and trial not in running]
+        if config.scheduler == "pbt":
+            if running or not due:
+                return False
+            for trial in replace_worst(folder, due):
+                self.tell(trial, f"goes on from trial {trial.state.copied[-1].trial}")
+            least = min(len(trial.state.rounds) for trial in due)
+            due = [trial for trial in due if len(trial.state.rounds) == least]
+        elif not due and self._is_searching and len(folder.groups) < config.samples:
+            point = propose(config, folder.groups)
+            self._is_searching, due = bool(point), [*folder.add_setting(point).trials] if point else []
+        self.waiting += due
+        return bool(due)
+
+    def _begin(self, trial: TrialFolder) -> Start | None:
+        folder, total, scores = self.folder, self._config.rounds, [ended.score for ended in trial.state.rounds]
+        try:
+            experiment = folder.experiment(trial)
+        except InputError as error:
+            self.fail(trial, str(error), f"{error}\n")
+            return None
+        if trial.state.status != "unfinished":
+            return Start(experiment, {}, folder.first_seed, scores, len(scores), total)
+        trial.describe(experiment, folder.inputs(experiment))
+        folder.commit()
+        until = len(scores) + 1 if self._config.scheduler == "pbt" else total
+        return Start(experiment, read_files(trial.place.local), folder.first_seed, scores, until, total)
 
 
 class _Recorder(tune.Callback):
     """Stores what trials send, and tells the user."""
 
-    def __init__(self, folder: SweepFolder, display: Display) -> None:
-        self._folder, self._display = folder, display
-        self.live: dict[str, TrialFolder] = {}
-        self._last_busy = time.monotonic()
-
-    def receive(self, trial: Trial, result: dict[str, Any]) -> None:
-        """Takes the parcel out of the result, of which Tune keeps copies."""
-        if not result.get(PARCELS):
-            return
-        parcel, record, handover = result[PARCELS].pop(), self.live[trial.trial_id], trial.config[HANDOVER]
-        if handover.trial != record.name:
-            copying = Copying(after_round=handover.rounds, trial=handover.trial, values=handover.point)
-            record.adopt(copying, handover.experiment)
-            self.tell(record, f"went on from trial {handover.trial}")
-        status: Status = "stopped" if result["done"] else "unfinished"
-        record.store(parcel, "finished" if parcel.rounds == handover.total_rounds else status)
-        self._folder.commit()
-        handover.trial, handover.checkpoint, handover.rounds = record.name, parcel.checkpoint, parcel.rounds
-        if parcel.score is not None:
-            handover.score = parcel.score
-            ending = ", stopped" if record.progress.status == "stopped" else ""
-            self.tell(record, f"round {parcel.rounds} of {handover.total_rounds}: {parcel.score:.4f}{ending}")
-
-    def fail(self, record: TrialFolder, cause: str, details: str) -> None:
-        record.fail(cause, details)
-        self.tell(record, f"failed: {cause}")
-
-    def tell(self, record: TrialFolder, news: str) -> None:
-        self._display.note(f"Trial {record.name} {news}  ({point_text(record.progress.values, record.progress.seed)})")
+    def __init__(self, queue: _Queue) -> None:
+        self._queue, self._losses, self._last_busy = queue, Counter[str](), time.monotonic()
 
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: dict, **info: Any) -> None:
-        if ERROR in result:
-            self.fail(self.live[trial.trial_id], *result[ERROR])
-        self.receive(trial, result)
-
-    def on_trial_recover(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self.tell(self.live[trial.trial_id], "lost its process, and goes on from its checkpoint")
+        own, start = self._queue.live[trial.trial_id]
+        if "error" in result:
+            self._queue.fail(own, *result["error"])
+        if "changes" not in result:
+            return
+        state, reached = own.state, result[ROUND]
+        state.decisions, state.training_seconds = result["decisions"], result["seconds"]
+        # One large batch can end several rounds.
+        ended = [Round(decisions=state.decisions, score=result[SCORE])] * (reached - len(state.rounds))
+        state.rounds = state.rounds + ended
+        if reached == start.total_rounds:
+            state.status = "finished"
+        elif result["done"] and reached < start.until:
+            state.status = "stopped"
+        # Taken out of the result, of which Tune keeps copies.
+        own.store(*result["changes"].pop())
+        self._queue.folder.commit()
+        if ended:
+            ending = ", stopped" if state.status == "stopped" else ""
+            self._queue.tell(own, f"round {reached} of {start.total_rounds}: {result[SCORE]:.4f}{ending}")
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        assert trial.error_file is not None
-        details = Path(trial.error_file).read_text(errors="replace")
-        self.fail(self.live[trial.trial_id], f"its process was lost {RESTARTS + 1} times", details)
+        own, _ = self._queue.live[trial.trial_id]
+        self._losses[own.name] += 1
+        if self._losses[own.name] <= RESTARTS:
+            self._queue.tell(own, "lost its process, and goes on from its checkpoint")
+            self._queue.waiting.appendleft(own)
+        elif own.state.status == "unfinished":
+            self._queue.fail(own, f"its process was lost {RESTARTS + 1} times", f"{trial.get_error()}\n")
         self.on_trial_complete(iteration, trials, trial)
 
     def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        del self.live[trial.trial_id]
-        # Tune keeps every trial's config to the end, and then pickles it.
-        trial.config.clear()
+        # Tune keeps every trial's config to the end.
+        vars(self._queue.live.pop(trial.trial_id)[1]).clear()
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         if any(trial.status == Trial.RUNNING for trial in trials):
             self._last_busy = time.monotonic()
         elif time.monotonic() - self._last_busy > IDLE_SECONDS:
-            raise InputError(f"the Ray cluster has had no room for a trial in {IDLE_SECONDS} seconds")
-
-
-class _Queue(SearchAlgorithm):
-    """Makes a trial only when there is room for it, so that Optuna has seen as many results as it can."""
-
-    def __init__(self, folder: SweepFolder, slots: int, recorder: _Recorder) -> None:
-        self._folder, self._slots, self._recorder = folder, slots, recorder
-        self._config = folder.sweep.config
-        self._waiting = deque(trial for trial in folder.trials if trial.progress.status == "unfinished")
-        self._to_propose = self._config.samples - len(folder.groups) if self._config.search == "optuna" else 0
-
-    def add_configurations(self, experiments: Any) -> None:
-        self._specification = experiments[0].spec
-
-    def is_finished(self) -> bool:
-        """Not before the last trial has ended, since Tune would stop reusing processes."""
-        return not (self._waiting or self._to_propose or self._recorder.live)
-
-    def next_trial(self) -> Trial | None:
-        while self._config.scheduler == "pbt" or len(self._recorder.live) < self._slots:
-            if not self._waiting and self._to_propose:
-                point = propose(self._config, self._folder.groups)
-                self._to_propose = self._to_propose - 1 if point else 0
-                self._waiting.extend(self._folder.add_setting(point).trials if point else [])
-            if not self._waiting:
-                break
-            if trial := self._begin(self._waiting.popleft()):
-                return trial
-        return None
-
-    def _begin(self, record: TrialFolder) -> Trial | None:
-        folder, progress = self._folder, record.progress
-        folder.commit()
-        try:
-            experiment = checked_experiment(folder.sweep, folder.first, progress.values, progress.seed)
-        except InputError as error:
-            self._recorder.fail(record, str(error), f"{error}\n")
-            return None
-        handover = Handover(
-            point=progress.values,
-            experiment=experiment,
-            total_rounds=self._config.rounds,
-            trial=record.name,
-            checkpoint=record.begin(experiment),
-            rounds=len(progress.rounds),
-            score=record.score,
-        )
-        self._recorder.live[record.name] = record
-        trial = Trial(
-            self._specification["run"],
-            config={HANDOVER: handover},
-            trial_id=record.name,
-            storage=self._specification["storage"],
-            placement_group_factory=tune.PlacementGroupFactory(bundles(experiment.config.resources)),
-            max_failures=RESTARTS,
-        )
-        # A population is made at once, and its scheduler lets it take turns.
-        if self._config.scheduler == "pbt":
-            trial.set_status(Trial.PAUSED)
-        return trial
+            raise RunError(f"the Ray cluster has had no room for a trial in {IDLE_SECONDS} seconds")

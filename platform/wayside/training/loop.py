@@ -43,8 +43,9 @@ def train(
             compile_simulator(experiment)
             with _running_algorithm(folder.experiment, interrupts) as algorithm:
                 restore(algorithm, folder, started)
-                for _ in learn(algorithm, validator, progress, interrupts):
-                    validator.advance_baselines()
+                for validation in learn(algorithm, validator, progress, interrupts):
+                    if validation:
+                        validator.advance_baselines()
         progress.status("Comparing with the baselines")
         results = validator.finish()
         assert folder.latest is not None and folder.best is not None
@@ -98,7 +99,7 @@ def restore(algorithm: "PPO", folder: RunFolder, started: float) -> None:
 def learn(
     algorithm: "PPO", validator: RunValidator, progress: Progress, interrupts: Interrupts
 ) -> Iterator[dict[str, float]]:
-    """Train until a budget is spent. Yields the tags of each validation on the way, when all is stored.
+    """Train until a budget is spent. Yields whenever all is stored: no tags after a checkpoint, then any validation's.
 
     Each validation follows a checkpoint, so a fault during one loses no training.
     """
@@ -123,6 +124,7 @@ def learn(
                 progress.update(scalars, share, algorithm.seconds, decisions, curriculum.stage_name)
                 stage, done = curriculum.stage, share == 1
             folder.add_checkpoint(algorithm.decisions, algorithm.save_checkpoint)
+        yield {}
 
 
 @contextmanager
