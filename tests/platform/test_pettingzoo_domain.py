@@ -1,5 +1,8 @@
+import sys
 from pathlib import Path
 
+import cloudpickle
+import gymnasium
 import numpy as np
 import pytest
 import zoo_games
@@ -8,7 +11,7 @@ from gymnasium import spaces
 from wayside.config import load_experiment
 from wayside_envs.contract import CHOOSING, CUT_OFF, ENDED, Spec, random_policy
 from wayside_envs.errors import InputError
-from wayside_envs.pettingzoo_domain import PETTINGZOO, Options
+from wayside_envs.pettingzoo_domain import PETTINGZOO, Options, finding
 from wayside_envs.registry import open_sources
 
 
@@ -193,6 +196,39 @@ def test_the_state_is_the_summary_and_is_asked_for_only_when_needed():
     options = Options(env="zoo_games:Crowd", kwargs={"secret": True})
     play_out(PETTINGZOO.referee(open_sources(PETTINGZOO, "pettingzoo/default", options)[0], options))
     assert zoo_games.Crowd.latest.states == 0
+
+
+def test_an_environment_without_a_working_state_is_summarized_by_its_observations(caplog):
+    for rows in play_out(start("pettingzoo.classic.rps.rps:parallel_env", max_cycles=2)):
+        assert rows.summary[0].tolist() == rows.observation.ravel().tolist()
+    assert not caplog.text
+    assert start("zoo_games:BrokenCrowd").reset().summary[0].tolist() == [0, 1]
+    assert "its state() raises KeyError('position')" in caplog.text
+
+
+def test_a_state_that_ends_with_the_agents_keeps_its_latest_value():
+    history = play_out(start("zoo_games:LiveCrowd"))
+    assert [rows.summary[0].tolist() for rows in history] == [[0, -1], [-1, -2], [-2, -3], [-2, -3]]
+
+
+@pytest.mark.parametrize("name", ["__main__:Mine", "Mine-v0"])
+def test_an_environment_from_a_cell_may_be_defined_anew_and_travels_with_its_options(name, monkeypatch):
+    monkeypatch.setattr(finding, "received", {})
+    with monkeypatch.context() as notebook:
+        for height in (4, 7):
+
+            class Mine(zoo_games.Camera):
+                def __init__(self, shape=(height, 5, 3)):
+                    super().__init__(shape)
+
+            notebook.setattr(sys.modules["__main__"], "Mine", Mine, raising=False)
+            notebook.setitem(gymnasium.registry, "Mine-v0", gymnasium.envs.registration.EnvSpec("Mine-v0", Mine))
+            assert PETTINGZOO.spec(Options(env=name)).image == (height, 5, 3)
+        sent = cloudpickle.dumps(Options(env=name))
+    with pytest.raises(InputError, match="cannot make the environment"):
+        start(name)
+    assert cloudpickle.loads(sent) == Options(env=name)
+    assert start(name).reset().image.shape == (1, 7, 5, 3)
 
 
 def test_very_many_agents_are_summarized_by_group():

@@ -164,6 +164,18 @@ class Crowd(ParallelEnv):
         self.closed = True
 
 
+class LiveCrowd(Crowd):
+    """Its state is made of the live agents' values, and so fails once all have ended."""
+
+    def state(self):
+        return np.concatenate([-self.observe()[agent] for agent in self.agents])
+
+
+class BrokenCrowd(Crowd):
+    def state(self):
+        raise KeyError("position")
+
+
 class Camera(gymnasium.Env):
     """One agent sees noise."""
 

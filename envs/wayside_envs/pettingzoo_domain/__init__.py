@@ -11,6 +11,7 @@ import numpy as np
 from wayside_envs.contract import Domain, Simulator, Source, Spec, Supply, random_policy
 from wayside_envs.errors import InputError
 from wayside_envs.pettingzoo_domain.layout import Summary, layout_of, seats_of
+from wayside_envs.pettingzoo_domain.making import recipe_of
 from wayside_envs.pettingzoo_domain.settings import Game, Options, Stage
 from wayside_envs.pettingzoo_domain.simulator import PettingZooSimulator, cheapest_summary
 
@@ -26,7 +27,7 @@ class PettingZooDomain(Domain):
     baselines = MappingProxyType({"random": random_policy})
 
     def spec(self, options: Options) -> Spec:
-        return layout_of(options.model_dump_json()).spec
+        return layout_of(recipe_of(options)).spec
 
     def sources(self, scenarios: str | Path | Mapping[str, Any], options: Options) -> list[Source]:
         if isinstance(scenarios, Path):
@@ -35,11 +36,11 @@ class PettingZooDomain(Domain):
         words = [f"{key}={json.dumps(value)}" for key, value in sorted(stage.kwargs.items())]
         words += [f"{stage.max_steps} steps"] if stage.max_steps != Stage().max_steps else []
         kwargs = json.dumps(dict(sorted(stage.kwargs.items())))
-        agents = len(seats_of(options.model_dump_json(), kwargs))
+        agents = len(seats_of(recipe_of(options), kwargs))
         return [Game(f"pettingzoo/{' '.join(words) or 'default'}", agents, stage.max_steps, kwargs)]
 
     def simulator(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> Simulator:
-        return PettingZooSimulator(scenes, supply, options, cheapest_summary(options.model_dump_json()))
+        return PettingZooSimulator(scenes, supply, options, cheapest_summary(recipe_of(options)))
 
     def referee(self, scenario: Game, options: Options, record: bool = False) -> Simulator:
         """No critic plays here, so the summary stays zero."""
@@ -51,7 +52,7 @@ class PettingZooDomain(Domain):
 
         The places count through `Rows.observation` and then through the flattened `Rows.image`.
         """
-        spec, seats, _ = layout_of(options.model_dump_json())
+        spec, seats, _ = layout_of(recipe_of(options))
         return next(iter(seats.values())).writer.flat_order() if spec.image else np.arange(spec.observation_size)
 
 

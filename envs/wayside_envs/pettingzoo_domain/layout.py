@@ -1,5 +1,6 @@
 """The sizes that fit all of an environment's agents, and each agent's place in them."""
 
+import logging
 import re
 from contextlib import closing
 from enum import Enum, auto
@@ -12,12 +13,14 @@ from gymnasium import spaces
 from wayside_envs.contract import Spec
 from wayside_envs.errors import InputError
 from wayside_envs.pettingzoo_domain.actions import Actions, actions_of
-from wayside_envs.pettingzoo_domain.making import Env, make_env
+from wayside_envs.pettingzoo_domain.making import Env, Recipe, make_env
 from wayside_envs.pettingzoo_domain.observations import Part, Writer, parts_of, place
 from wayside_envs.pettingzoo_domain.settings import Options
 
 MAX_SUMMARY = 4096
 """Every row has a copy of the summary, so one that grows with the agents takes memory by their square."""
+
+logger = logging.getLogger(__name__)
 
 
 class Summary(Enum):
@@ -66,21 +69,30 @@ def _survey(options: Options, stage_kwargs: str = "{}") -> _Survey:
         env.reset(seed=0)
         if not getattr(env, "possible_agents", None):
             raise InputError(f"{options.env!r} has no possible_agents, so its agents' spaces cannot be known")
-        try:
-            state = read_state(env)
-        except NotImplementedError:
-            state = np.zeros(0)
         return _Survey(
             {agent: parts_of(env.observation_space(agent), agent) for agent in env.possible_agents},
             {agent: actions_of(env.action_space(agent), agent) for agent in env.possible_agents},
-            state.size if state.dtype.kind in "biuf" else 0,
+            _state_size(env, options.env),
         )
 
 
+def _state_size(env: Env, name: str) -> int:
+    try:
+        state = read_state(env)
+    except NotImplementedError:
+        return 0
+    except Exception as error:
+        # Many environments, PettingZoo's rock-paper-scissors among them, keep data of their own under that name.
+        if callable(env.unwrapped.state):
+            logger.warning(f"{name}: its state() raises {error!r}, so MAPPO's critic reads the agents' observations")
+        return 0
+    return state.size if state.dtype.kind in "biuf" else 0
+
+
 @lru_cache(maxsize=8)
-def layout_of(options_json: str) -> Layout:
+def layout_of(recipe: Recipe) -> Layout:
     """Of the largest case, which the options describe."""
-    parts, actions, state_size = _survey(Options.model_validate_json(options_json))
+    parts, actions, state_size = _survey(recipe.options)
     kinds = {own.continuous: agent for agent, own in actions.items()}
     if len(kinds) > 1:
         raise InputError(f"{kinds[True]} has continuous actions and {kinds[False]} discrete ones; all need one kind")
@@ -118,9 +130,9 @@ def layout_of(options_json: str) -> Layout:
 
 
 @lru_cache(maxsize=256)
-def seats_of(options_json: str, stage_kwargs: str) -> dict[Any, Seat]:
+def seats_of(recipe: Recipe, stage_kwargs: str) -> dict[Any, Seat]:
     """A stage's agents, each in the place that it has in the largest case. Each part is padded by itself."""
-    spec, largest, summary = layout_of(options_json)
+    spec, largest, summary = layout_of(recipe)
     if stage_kwargs == "{}":
         return largest
 
@@ -130,7 +142,7 @@ def seats_of(options_json: str, stage_kwargs: str) -> dict[Any, Seat]:
             "options.kwargs must describe the largest case"
         )
 
-    parts, actions, state_size = _survey(Options.model_validate_json(options_json), stage_kwargs)
+    parts, actions, state_size = _survey(recipe.options, stage_kwargs)
     if unknown := [agent for agent in parts if agent not in largest]:
         raise misfit(f"it has the agent {unknown[0]}, who is not among the {len(largest)} of the options")
     seats = {}

@@ -1,36 +1,47 @@
 """Making the environment that the options name."""
 
-import importlib
 import json
-import pkgutil
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from enum import Enum
-from types import ModuleType
 from typing import Any, TypeAlias
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 from pettingzoo import AECEnv, ParallelEnv
 
 from wayside_envs.errors import InputError
+from wayside_envs.pettingzoo_domain.finding import find_maker
 from wayside_envs.pettingzoo_domain.from_gymnasium import FromGymnasium
 from wayside_envs.pettingzoo_domain.settings import Options
 
 Env: TypeAlias = ParallelEnv | AECEnv
 
 
-def make_env(options: Options, stage_kwargs: str = "{}") -> Env:
+@dataclass(frozen=True)
+class Recipe:
+    """The key to all that is remembered of an environment. A notebook may give its name to a new class."""
+
+    options_json: str
+    maker: Any = field(hash=False)
+    options: Options = field(compare=False)
+
+
+def recipe_of(options: Options) -> Recipe:
     if not options.env:
         raise InputError(
             "the option env is not set; give an import path, such as package.module:env, or a Gymnasium id, such as "
             "rware:rware-tiny-2ag-v2"
         )
-    kwargs = options.model_dump()["kwargs"] | json.loads(stage_kwargs)
-    try:
-        # No import path has a hyphen, and a Gymnasium id has one before its version.
-        env = _make_registered(options.env, kwargs) if "-" in options.env else _make_imported(options.env, kwargs)
-    except Exception as error:
-        cause = " ".join(f"{type(error).__name__}: {error}".split())
-        raise InputError(f"cannot make the environment {options.env!r}: {cause}") from error
+    with _making(options):
+        return Recipe(options.model_dump_json(), find_maker(options.env), options)
+
+
+def make_env(options: Options, stage_kwargs: str = "{}") -> Env:
+    maker, kwargs = recipe_of(options).maker, options.model_dump()["kwargs"] | json.loads(stage_kwargs)
+    with _making(options):
+        env = _make_registered(maker, kwargs) if isinstance(maker, EnvSpec) else maker(**kwargs)
     if isinstance(env, gymnasium.Env):
         return FromGymnasium(env)
     if not isinstance(env, Env):
@@ -38,19 +49,17 @@ def make_env(options: Options, stage_kwargs: str = "{}") -> Env:
     return env
 
 
-def _make_imported(path: str, kwargs: dict[str, Any]) -> Any:
-    maker = pkgutil.resolve_name(path)
-    if isinstance(maker, ModuleType):
-        maker = getattr(maker, "parallel_env", None) or maker.env
-    return maker(**kwargs)
+@contextmanager
+def _making(options: Options) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        raise InputError(f"cannot make the environment {options.env!r}: {cause}") from error
 
 
-def _make_registered(name: str, kwargs: dict[str, Any]) -> gymnasium.Env:
+def _make_registered(spec: EnvSpec, kwargs: dict[str, Any]) -> gymnasium.Env:
     """Without Gymnasium's checkers, which cost time and warn of lists of rewards."""
-    module, _, env_id = name.rpartition(":")
-    if module:
-        importlib.import_module(module)
-    spec = gymnasium.spec(env_id)
     # `make` would keep `max_episode_steps` for its own wrapper, also where the environment has that argument.
     own = {key: _like(spec.kwargs[key], kwargs.pop(key)) for key in spec.kwargs if key in kwargs}
     spec = replace(spec, kwargs=spec.kwargs | own, order_enforce=False, disable_env_checker=True)

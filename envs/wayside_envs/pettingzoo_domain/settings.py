@@ -1,10 +1,12 @@
 """What users write for the domain, and the scenarios that come of it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pydantic import Field, JsonValue
 
 from wayside_envs.contract import Settings
+from wayside_envs.pettingzoo_domain import finding
 
 
 class Options(Settings):
@@ -14,6 +16,14 @@ class Options(Settings):
     """Its arguments. They describe the largest case, since a policy's sizes come from them."""
     summed_info: tuple[str, ...] = ()
     """The numbers in `info` that are added up over an episode. Of the others, the last value is reported."""
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """An environment from a notebook's cell travels to runners and workers with the options that name it."""
+        return super().__getstate__() | {"makers": finding.makers_to_send(self.env)}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        finding.received.update(state["makers"])
+        super().__setstate__(state)
 
 
 class Stage(Settings):

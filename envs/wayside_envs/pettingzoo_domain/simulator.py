@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from wayside_envs.contract import CHOOSING, Episode, Rows, Simulator, Supply, ra
 from wayside_envs.errors import InputError
 from wayside_envs.pettingzoo_domain.episode import Agent, Due, Match
 from wayside_envs.pettingzoo_domain.layout import Summary, layout_of, read_state, seats_of
-from wayside_envs.pettingzoo_domain.making import Env, EnvPool
+from wayside_envs.pettingzoo_domain.making import Env, EnvPool, Recipe, recipe_of
 from wayside_envs.pettingzoo_domain.playing import play
 from wayside_envs.pettingzoo_domain.settings import Game, Options
 
@@ -29,8 +30,8 @@ class PettingZooSimulator(Simulator):
 
     def __init__(self, scenes: int, supply: Supply, options: Options, summary: Summary) -> None:
         self._supply, self._options, self._summary = supply, options, summary
-        self._options_json = options.model_dump_json()
-        self._spec, seats, _ = layout_of(self._options_json)
+        self._recipe = recipe_of(options)
+        self._spec, seats, _ = layout_of(self._recipe)
         self.continuous = self._spec.continuous
         self._pool = EnvPool(options, scenes)
         weakref.finalize(self, self._pool.close)
@@ -91,10 +92,16 @@ class PettingZooSimulator(Simulator):
                 episodes.append(Episode(scene, running.match.game, running.match.finish()))
                 self._running[scene] = None
             if self._summary is Summary.STATE:
-                self._keep_state(scene, read_state(running.env))
+                self._keep_state(scene, running.env)
         return self._gather(episodes)
 
-    def _keep_state(self, scene: int, state: np.ndarray) -> None:
+    def _keep_state(self, scene: int, env: Env) -> None:
+        """A state that is made of the live agents' values is gone with the last of them. The latest then stays."""
+        state = np.zeros(0)
+        with nullcontext() if env.agents else suppress(Exception):
+            state = read_state(env)
+        if not len(state):
+            return
         if len(state) > (size := self._spec.summary_size):
             raise InputError(f"{self._options.env!r}: its state() grew from {size} values to {len(state)}")
         self._states[scene, : len(state)], self._states[scene, len(state) :] = state, 0
@@ -108,7 +115,7 @@ class PettingZooSimulator(Simulator):
             if column is not None:
                 column[first : first + self._seat_count] = 0
         agents = {}
-        for index, (name, seat) in enumerate(seats_of(self._options_json, game.kwargs).items()):
+        for index, (name, seat) in enumerate(seats_of(self._recipe, game.kwargs).items()):
             agents[name] = Agent(name, seat, first + seat.place, latest, self._due, self._options.summed_info)
             latest.agent[first + seat.place] = index
         env, match = self._pool.lend(scene, game.kwargs), Match(game, agents)
@@ -155,12 +162,12 @@ class PettingZooSimulator(Simulator):
 
 
 @lru_cache(maxsize=8)
-def cheapest_summary(options_json: str) -> Summary:
+def cheapest_summary(recipe: Recipe) -> Summary:
     """`state()` can cost as much as a step. It is spared if a trial shows it to be only the observations joined."""
-    spec, seats, summary = layout_of(options_json)
+    spec, seats, summary = layout_of(recipe)
     if summary is not Summary.STATE or spec.summary_size != sum(seat.writer.size for seat in seats.values()):
         return summary
-    options, game = Options.model_validate_json(options_json), Game("probe", len(seats), PROBE_STEPS)
+    options, game = recipe.options, Game("probe", len(seats), PROBE_STEPS)
     stated, joined = (PettingZooSimulator(1, lambda _: game, options, way) for way in (summary, Summary.JOINED))
     policy, rows, others = random_policy(stated, 0), stated.reset(), joined.reset()
     while all(np.array_equal(array, others.arrays[name]) for name, array in rows.arrays.items()):
