@@ -19,6 +19,10 @@ PASS = {"pass": True}
 MAX_REPLY = 100_000
 PIXELS_IN_TEXT = 16
 """The most rows and columns of an image that a prompt spells out."""
+_THOUGHT = r"(?:\w+:)?(?:think|thinking|thought|reasoning|scratchpad)"
+THINKING_STARTS = re.compile(rf"(?i)<{_THOUGHT}>|\[think\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>analysis")
+THINKING_ENDS = re.compile(rf"(?i)</{_THOUGHT}>|\[/think\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final")
+"""Each family of models has its own marks, which an endpoint without a parser for them leaves in the reply."""
 
 Kind = TypeVar("Kind", bound="Message")
 
@@ -255,9 +259,11 @@ def find_object(reply: str) -> dict[str, Any]:
     """The first JSON object after a model's thinking. Prose and code fences may surround it."""
     if len(reply) > MAX_REPLY:
         raise InputError(f"the reply is longer than {MAX_REPLY:,} characters")
-    answer = re.split(r"</think(?:ing)?>", reply)[-1]
-    if re.search(r"<think(?:ing)?>", answer):
+    answer = THINKING_ENDS.split(reply)[-1]
+    if THINKING_STARTS.search(answer):
         raise InputError("the reply ends before its thinking does")
+    if "{" not in answer and (start := THINKING_STARTS.search(reply)):
+        answer = reply[: start.start()]  # The reasons may follow the answer.
     _, opening, rest = answer.partition("{")
     with contextlib.suppress(ValueError, RecursionError):
         if opening:

@@ -74,7 +74,7 @@ def endpoint(monkeypatch):
             for header in reply[2].items():
                 self.send_header(*header)
             self.end_headers()
-            self.wfile.write(json.dumps(reply[1]).encode())
+            self.wfile.write(reply[1] if isinstance(reply[1], bytes) else json.dumps(reply[1]).encode())
 
         def log_message(self, *_):
             pass

@@ -102,6 +102,27 @@ def test_a_reply_may_think_first():
             find_object(reply)
 
 
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        ("<THINK>", "</Think>"),
+        ("<reasoning>", "</reasoning>"),
+        ("<seed:think>", "</seed:think>"),
+        ("[THINK]", "[/THINK]"),
+        ("◁think▷", "◁/think▷"),
+        ("<|begin_of_thought|>", "<|end_of_thought|>"),
+        ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+    ],
+)
+def test_a_draft_is_passed_over_whatever_marks_the_thinking(start, end):
+    assert find_object(start + '{"a": 1}? No.' + end + '{"a": 2}') == {"a": 2}
+    assert find_object('{"a": 2}' + start + 'Not {"a": 1}.' + end) == {"a": 2}
+    with pytest.raises(InputError, match="no JSON object"):
+        find_object(start + '{"a": 1}' + end)
+    with pytest.raises(InputError, match="ends before its thinking"):
+        find_object(start + '{"a": 1}? No')
+
+
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from([*'{}[]:,"1 ', '"actions"', '"agent"', '"action"', "NaN", "</think>", '{"actions":'])))
 def test_any_reply_gives_an_action_or_an_input_error(parts):

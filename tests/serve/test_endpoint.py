@@ -94,6 +94,36 @@ def test_faults_that_pass_are_waited_out(endpoint, waits):
     assert (len(endpoint.calls), waits[3]) == (6, pytest.approx(55, abs=1))
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"error": {"code": 502, "message": "upstream failed"}},
+        {"choices": [{"message": {"content": DRAFT}, "finish_reason": "error", "error": {"code": 429}}]},
+        b'{"choices": [{"mess',
+        b" \n",
+    ],
+)
+def test_a_fault_behind_status_200_is_waited_out(endpoint, waits, body):
+    endpoint.answer = script((200, body, {}), MOVE)
+    assert take_turn().action.model_dump(exclude_unset=True) == json.loads(MOVE)
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"), [(b"<html>", "not JSON"), ({"error": {"code": 402, "message": "no credit"}}, "402: .*no credit")]
+)
+def test_a_refusal_behind_status_200_is_not(endpoint, waits, body, cause):
+    endpoint.answer = script((200, body, {}), MOVE)
+    with pytest.raises(InputError, match=cause):
+        take_turn()
+
+
+@pytest.mark.parametrize("until", ["180", "Fri, 01 Jan 2100 00:00:00 GMT"])
+def test_a_long_retry_after_is_waited_out_in_parts(endpoint, waits, until):
+    endpoint.answer = script((429, {}, {"Retry-After": until}), MOVE)
+    assert take_turn().error is None
+    assert waits == [pytest.approx(120, abs=1)]
+
+
 @pytest.mark.parametrize("fault", [(429, {"error": f"slow down, {KEY}"}, {}), (503, {}, {}), ConnectionError])
 def test_a_lasting_fault_ends_the_run_only_after_minutes(endpoint, waits, monkeypatch, fault):
     monkeypatch.setenv("API_KEY", KEY)

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, parse_qsl
 
@@ -15,6 +17,8 @@ RETRIES = 40
 QUICK_RETRIES = 4
 """All that an address gets that has never answered, since it is likely wrong. After these, a wait is announced."""
 PATIENCE_SECONDS = 900
+LONGEST_WAIT_SECONDS = 120
+"""Asked to wait longer, the client would not try again at all."""
 HEADERS = {"accept", "accept-encoding", "connection", "content-length", "content-type", "host", "user-agent"}
 """The client would add others from the environment, such as OpenAI's organisation and custom headers with keys."""
 RAW_RESPONSE = "x-stainless-raw-response"
@@ -86,10 +90,37 @@ class Endpoint(Link):
         self._sign(request)
 
     def _after_attempt(self, response: Any) -> None:
+        if response.status_code == 200:
+            response.status_code = _status_in_body(response)
+        if _seconds_until(response.headers.get("retry-after", "")) > LONGEST_WAIT_SECONDS:
+            response.headers.pop("retry-after-ms", None)
+            response.headers["retry-after"] = str(LONGEST_WAIT_SECONDS)
         self._has_answered, self._status = True, response.status_code
 
     def _trouble(self) -> str:
         return f"HTTP {self._status}" if self._status else "no answer"
+
+
+def _status_in_body(response: Any) -> int:
+    """A gateway may send 200 before the model has answered, and can then tell of a fault only in the body."""
+    content = response.read().lstrip()
+    try:
+        data = response.json()
+    except (ValueError, RecursionError):
+        return 502 if content[:1] in (b"", b"{") else 200  # Broken off, unlike the page at a wrong address.
+    match data:
+        case {"error": {"code": int(code)}} | {"choices": [{"error": {"code": int(code)}}, *_]} if 400 <= code < 600:
+            return code
+    return 200
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header holds seconds or a date."""
+    with suppress(ValueError):
+        return float(retry_after)
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0
 
 
 def _text(content: Any) -> str:
