@@ -146,8 +146,11 @@ def test_side_files_are_passed_over_and_named(tmp_path, pickled, kind, caplog):
         "by_cell.pkl": pickle.dumps({(0, 0): (47.0, 7.0)}),
         "config.json": '{"seed": 1}',
         "foreign.pkl": pickle.dumps({"made": date(2020, 1, 1), "agents": 3}),
+        "latin.json": '{"author": "Müller"}'.encode("cp1252"),
         "list.json": "[1, 2]",
+        "log.json": '{"step": 1}\n{"step": 2}\n',
         "map.json": json.dumps({"grid": [LINE]}),
+        "model.pkl": put_zip(tmp_path / "model.zip", {"model/data.pkl": pickle.dumps({})}).read_bytes(),
         "old.pkl": pickle.dumps([1, 2], 0),
         "stations.pkl": pickle.dumps(STATIONS),
         "table.pkl": pickle.dumps(np.eye(2)),
@@ -165,6 +168,9 @@ def test_a_scenario_that_cannot_be_read_is_no_side_file(tmp_path, pickled):
     for data, message in [(pickled.read_bytes()[:30], "cut short"), (foreign, "refers to 'datetime.date'")]:
         with pytest.raises(InputError, match=rf"b\.pkl: .*{message}"):
             read_scenarios(put_zip(tmp_path / "set.zip", {"a.json": TEXT, "b.pkl": data}))
+    for text in (TEXT[:30], TEXT + "}"):
+        with pytest.raises(InputError, match=r"b\.json: .*not JSON"):
+            read_scenarios(put_zip(tmp_path / "set.zip", {"a.json": TEXT, "b.json": text}))
 
 
 def test_the_three_sources_of_stations(drawing, pickled, tmp_path):

@@ -1,7 +1,9 @@
 """Scenarios and maps from Flatland's files."""
 
+import io
 import json
 import logging
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +92,7 @@ def _scenario_content(source: Source) -> dict[str, Any] | None:
     try:
         content = _parse(source)
     except InputError:
-        if not _is_json(source) and pickles.lacks_a_word(source.data, "grid", "agents"):
+        if _is_foreign(source):
             return None
         raise
     if not isinstance(content, dict):
@@ -98,6 +100,17 @@ def _scenario_content(source: Source) -> dict[str, Any] | None:
     if _is_json(source):
         return None if content.get("flatlandLine") is None else content
     return content if "grid" in content and ("agents" in content or "agents_static" in content) else None
+
+
+def _is_foreign(source: Source) -> bool:
+    """Of a file that we cannot read: whether another program wrote it so, as JSON lines or `torch.save`'s zip."""
+    if not _is_json(source):
+        return zipfile.is_zipfile(io.BytesIO(source.data)) or pickles.lacks_a_word(source.data, "grid", "agents")
+    try:
+        json.JSONDecoder().raw_decode(source.data.decode("utf-8-sig", "replace").lstrip())
+    except (ValueError, RecursionError):
+        return False
+    return b"flatlandLine" not in source.data
 
 
 def _parse(source: Source) -> object:
