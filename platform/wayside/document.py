@@ -240,10 +240,15 @@ def _grouped_number(node: yaml.Node, key: Key) -> str | None:
         if right.start_mark.index == left.end_mark.index + 1 and isinstance(right, yaml.ScalarNode) and not right.style:
             text = f"{left.value},{right.value}" if isinstance(left, yaml.ScalarNode) else ""
             # Nobody means a layer of one digit's width before one of hundreds.
-            is_one_number = not is_list or ",0" in text or (key[-1:] == ("hidden",) and len(text) == 5)
+            is_one_number = not is_list or ",0" in text or (_holds_layers(key) and len(text) == 5)
             if is_one_number and re.fullmatch(r"[-+]?\d{1,3},\d{3}", text):
                 return text
     return None
+
+
+def _holds_layers(key: Key) -> bool:
+    """Also under a sweep's dotted key, and as one of the values on its axis."""
+    return re.search(r"(^|\.)hidden(\.(grid|choice)\.[^.]+)?\Z", _dotted(key)) is not None
 
 
 def _plain(value: Any) -> Any:

@@ -199,6 +199,17 @@ def test_a_number_that_would_be_misread_is_refused_by_name(override, message):
     assert message in refusal(CONFIG, override)
 
 
+def test_a_sweeps_layers_are_read_as_a_configs_are(tmp_path):
+    def read(text):
+        (tmp_path / "sweep.yaml").write_text(text)
+        return Document.read(tmp_path / "sweep.yaml").data
+
+    for text in ("set: {network.hidden: [1,536]}", "space: {network.hidden: {grid: [[64], [1,536]]}}"):
+        with pytest.raises(InputError, match="1,536 would be read as two values"):
+            read(text)
+    assert read("space: {network.hidden.0: {grid: [8,128]}}")["space"]["network.hidden.0"]["grid"] == [8, 128]
+
+
 def test_numbers_that_can_mean_only_one_thing_are_read():
     changes = ["learning.gamma=1.000", "network.hidden=[128,256]", "stop.decisions=100.0", "resources.gpu=false"]
     config = load(CONFIG, *changes).config
