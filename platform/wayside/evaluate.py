@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,10 @@ def evaluate(
     """
     seeds, players = [*map(int, seeds)], {"": Player(domain, options, policy_factory)}
     numbered = {str(number): source for number, source in enumerate(sources)}
-    with filling(save_actions) if save_actions else nullcontext() as folder:
-        stems = _action_files(folder, [*numbered.values()], seeds) if folder else None
-        results = play_all(players, numbered, seeds, workers, appraise, progress=progress, save_as=stems)
+    stems = _action_stems([*numbered.values()], seeds) if save_actions else []
+    with filling(save_actions, {*chain(*stems)}) if save_actions else nullcontext() as folder:
+        files = [[folder / stem for stem in own] for own in stems] if folder else None
+        results = play_all(players, numbered, seeds, workers, appraise, progress=progress, save_as=files)
     return [row | {"scenario": numbered[row["scenario"]].name} for row in results.rows("")]
 
 
@@ -70,16 +72,16 @@ def print_comparison(results: Mapping[str, Episodes], score_range: Bounds = UNBO
     summary_table(results, score_range).print()
 
 
-def _action_files(folder: Path, sources: Sequence[Source], seeds: Sequence[int]) -> list[list[Path]]:
+def _action_stems(sources: Sequence[Source], seeds: Sequence[int]) -> list[list[str]]:
     """By source and seed, a name that is safe on every system and that no other has, whatever the letter case."""
     taken: set[str] = set()
 
-    def claim(name: str, seed: int) -> Path:
+    def claim(name: str, seed: int) -> str:
         safe = (
             re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.|\.$', "_", name).encode(errors="replace")[:200].decode(errors="ignore")
         )
         stem = unique_name(safe or "_", lambda stem: stem.casefold() in taken, ending=f"-seed{seed}" if seed else "")
         taken.add(stem.casefold())
-        return folder / stem
+        return stem
 
     return [[claim(source.name, seed) for seed in seeds] for source in sources]

@@ -262,6 +262,14 @@ def test_a_graph_is_the_same_as_its_tables(tmp_path):
         save_graph(tmp_path / "graph", graph, orders, settings={"start": "2027-03-15"})
 
 
+def test_a_graph_is_never_saved_in_a_folder_named_after_a_uri(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    graph = nx.Graph([(1, 2, {"mode": "rail", "hours": 2, "cost": 1})])
+    with pytest.raises(InputError, match="is a storage URI"):
+        save_graph("s3://bucket/network", graph, [{"from": 1, "to": 2, "size": 1}])
+    assert not [*tmp_path.iterdir()]
+
+
 def test_a_graph_keeps_its_names_and_tells_its_faults(tmp_path):
     graph = nx.Graph([("=1+1", (0, -1), {"mode": "air", "distance": 900})])
     graph.nodes["=1+1"]["pos"] = (-3.5, 2)

@@ -8,11 +8,15 @@ import pytest
 import wayside
 from compare.fares import FARES, NAME, save_policy
 from compare.test_acting_and_export import write_note
-from object_store import s3_server, sealed
+from object_store import ObjectStore, s3_server, sealed
 from wayside.cli.main import main
 from wayside.config import load_experiment
+from wayside.judging.matches import play_all
+from wayside.storage import outputs
 from wayside.storage.paths import locate, staging
 from wayside.storage.run_description import describe
+from wayside_envs.rail.files.writing import write_scenario
+from wayside_envs.registry import load_domain, open_sources
 
 
 def succeeds(*words):
@@ -75,3 +79,57 @@ def test_a_uri_that_has_lost_a_slash_is_never_taken_for_a_folder(capsys):
     with pytest.raises(wayside.InputError, match="needs two slashes"):
         wayside.evaluate_policy("fares/cab", "fares/pair", domain=FARES, save_actions=Path("s3://bucket/actions"))
     assert not [*Path().iterdir()]
+
+
+@pytest.fixture
+def stored_line(monkeypatch):
+    """A rail scenario in a store in memory."""
+    (source,) = open_sources(load_domain("rail"), {"stations": 4, "trains": 2, "networks": 1, "malfunction_rate": 0.1})
+    write_scenario(source.draw(0), Path("line.pkl"))
+    monkeypatch.setattr(ObjectStore, "objects", {"set/line.pkl": Path("line.pkl").read_bytes()})
+    return "fsspec+objects://set/line.pkl"
+
+
+def test_saved_actions_never_replace_a_stored_scenario(stored_line):
+    def save(scenario):
+        wayside.evaluate_policy("rail/greedy", scenario, save_actions="fsspec+objects://set", workers=1)
+
+    original = dict(ObjectStore.objects)
+    (other,) = open_sources(load_domain("rail"), {"stations": 5, "trains": 3, "networks": 1})
+    write_scenario(other.draw(0), Path("line.pkl"))
+    with pytest.raises(wayside.InputError, match="would replace this file"):
+        save("line.pkl")
+    assert ObjectStore.objects == original
+    save(stored_line)
+    assert ObjectStore.objects.keys() == {"set/line.pkl", "set/line.npy"}
+    assert ObjectStore.objects["set/line.pkl"] == original["set/line.pkl"]
+
+
+def test_a_generators_map_may_be_a_uri(stored_line):
+    here, there = (
+        wayside.evaluate_policy("rail/greedy", {"map": place, "trains": 2}, workers=1).episodes
+        for place in ("line.pkl", stored_line)
+    )
+    assert here == there
+
+
+@sealed
+def test_an_output_waits_out_an_outage(monkeypatch):
+    def play_until_the_store_is_down(*arguments, **settings):
+        s3.fault = "drop"
+        return play_all(*arguments, **settings)
+
+    def come_back(message):
+        warnings.append(message)
+        s3.fault = None
+
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "platform")
+    monkeypatch.setattr("wayside.evaluate.play_all", play_until_the_store_is_down)
+    monkeypatch.setattr(outputs.logger, "warning", come_back)
+    with s3_server() as s3:
+        warnings = []
+        for flag, name in [("--json", "e.json"), ("--save-actions", "a")]:
+            succeeds("evaluate", "--domain=relay_domain:RELAY", "relay/fastest", "relay/pair", flag, s3.uri(name))
+        assert ["is tried for 600 seconds" in warning for warning in warnings] == [True, True]
+        assert json.loads(s3.objects()["e.json"])["summary"]["episodes"] == 1
+        assert len(json.loads(s3.objects()["a/relay_pair.log"])) == 6

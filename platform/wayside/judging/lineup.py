@@ -26,6 +26,7 @@ from wayside.policy import NetworkPolicy
 from wayside.policy.description import Acting
 from wayside.storage.outputs import resolved
 from wayside.storage.paths import is_uri, locate
+from wayside.storage.setting_files import with_local_files
 from wayside_envs.contract import Domain, Settings, Source
 from wayside_envs.errors import InputError
 from wayside_envs.paths import user_path
@@ -105,7 +106,7 @@ def open_scenario(domain: Domain, scenario: Scenarios, options: Settings | None 
     """As `open_sources`, and from a storage URI too."""
     if isinstance(scenario, Mapping):
         with Document.of("scenario", scenario).checking(domain.generator, ()):
-            return open_sources(domain, scenario, options)
+            return open_sources(domain, with_local_files(domain.generator, scenario), options)
     if not is_uri(scenario):
         return open_sources(domain, scenario, options)
     with fetched(scenario) as path:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import tenacity
 
@@ -25,6 +25,28 @@ FIRST = ["sweep.json", "run.json", "config.yaml", "untrained", "tensorboard", "d
 LAST = ["checkpoints", "policy", "policy.json", "checkpoint.json"]
 RANKS = {name: rank - len(FIRST) for rank, name in enumerate([*FIRST, "", *LAST])}
 """Files are sent in this order within each folder, and deleted in reverse, so a resume is possible at any moment."""
+
+
+def outlast_outage(write: Callable[[], None], warn: Callable[[str], None]) -> None:
+    """For the result of work that is done, which waits for the store as long as a run does."""
+
+    def announce(attempt: tenacity.RetryCallState) -> None:
+        if attempt.attempt_number == 1 and attempt.outcome:
+            warn(f"{attempt.outcome.exception()}. The store is tried for {OUTAGE_SECONDS} seconds")
+
+    try:
+        _retrying(stop=tenacity.stop_after_delay(OUTAGE_SECONDS), before_sleep=announce, reraise=True)(write)
+    except InputError as error:
+        raise RunError(str(error)) from error
+
+
+def _retrying(**settings: Any) -> tenacity.Retrying:
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type((InputError, RunError))
+        & tenacity.retry_if_not_exception_type(LeaseLostError),
+        wait=tenacity.wait_exponential(0.25, max=LONGEST_PAUSE_SECONDS),
+        **settings,
+    )
 
 
 class Mirror:
@@ -92,13 +114,7 @@ class Mirror:
             self._changed.notify_all()
 
     def _follow(self) -> None:
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type((InputError, RunError))
-            & tenacity.retry_if_not_exception_type(LeaseLostError),
-            wait=tenacity.wait_exponential(0.25, max=LONGEST_PAUSE_SECONDS),
-            sleep=self._closed.wait,  # type: ignore[arg-type]
-            before_sleep=self._note_failure,
-        )
+        retrying = _retrying(sleep=self._closed.wait, before_sleep=self._note_failure)
         while not self._closed.is_set():
             try:
                 retrying(self._send)

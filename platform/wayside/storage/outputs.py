@@ -1,18 +1,26 @@
 """The files and folders that users ask for, by path or URI: checked before the work, and never one of the inputs."""
 
+import hashlib
+import logging
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 import pydantic_core
 
-from wayside.storage.paths import StoragePath, is_uri, locate, staging
+from wayside.storage.paths import StoragePath, files_within, is_uri, locate, staging
 from wayside_envs.errors import InputError
 from wayside_envs.paths import user_path
 
 PROBE_FILE = ".wayside-probe"
+
+logger = logging.getLogger("wayside")
+
+_accepting: set[str] = set()
+"""The URIs whose store took a write before the work. If one fails after it, that is an outage."""
 
 
 def resolved(given: str | Path) -> PurePath:
@@ -32,13 +40,13 @@ def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[PurePat
         seen.add(path)
         with place.failing("written"):
             _probe(place)
+        _accepting.add(place.label)
 
 
 def write_output(out: str | Path, content: bytes) -> None:
     place = locate(out)
     if place.local is None:
-        place.write(content)
-        return
+        return _write_through_outage(place, content) if place.label in _accepting else place.write(content)
     # In place, since it may be a pipe, a device or a link.
     with place.failing("written"):
         place.local.parent.mkdir(parents=True, exist_ok=True)
@@ -46,14 +54,22 @@ def write_output(out: str | Path, content: bytes) -> None:
 
 
 @contextmanager
-def filling(out: str | Path) -> Iterator[Path]:
-    """A local folder to write into. For a URI, its files are sent there at the end."""
+def filling(out: str | Path, stems: Collection[str] = ()) -> Iterator[Path]:
+    """A local folder to write into. For a URI, its new and changed files are sent there at the end.
+
+    It starts with the stored files that have one of these `stems`, so that a writer sees what it would replace.
+    """
     place = locate(out)
     if place.local is None:
         _probe(place / PROBE_FILE)
         with staging() as folder:
+            for name in place.names() if stems else ():
+                if PurePath(name).stem in stems and (place / name).is_file():
+                    (folder / name).write_bytes((place / name).read())
+            before = _digests(folder)
             yield folder
-            place.upload(folder)
+            for name, _ in sorted(_digests(folder).items() - before.items()):
+                _write_through_outage(place / name, (folder / name).read_bytes())
         return
     with place.failing("written"):
         place.local.mkdir(parents=True, exist_ok=True)
@@ -64,6 +80,16 @@ def filling(out: str | Path) -> Iterator[Path]:
 def as_json(data: Any) -> bytes:
     """NaN and the infinities become null."""
     return pydantic_core.to_json(data, indent=2, inf_nan_mode="null") + b"\n"
+
+
+def _digests(folder: Path) -> dict[str, bytes]:
+    return {name: hashlib.sha256((folder / name).read_bytes()).digest() for name in files_within(folder)}
+
+
+def _write_through_outage(place: StoragePath, content: bytes) -> None:
+    from wayside.storage.mirror import outlast_outage
+
+    outlast_outage(lambda: place.write(content), logger.warning)
 
 
 def _resolved(place: StoragePath) -> PurePath:
@@ -84,3 +110,5 @@ def _probe(place: StoragePath) -> None:
             place.remove()
     elif not place.is_file():
         raise InputError(f"{place}: cannot be written: it is a folder")
+    elif not place.path.endswith(PROBE_FILE):
+        _probe(replace(place, path=place.path + PROBE_FILE))

@@ -1,5 +1,6 @@
 """A networkx graph as the tables of a network. Any object with a graph's methods will do."""
 
+import re
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from pathlib import Path
@@ -30,6 +31,8 @@ def save_graph(
     Nodes are terminals and edges are services, both ways unless the graph is directed. Their attributes, and the keys
     of the other records, are the tables' columns. A node may also have a `pos`.
     """
+    if re.match(r"[a-zA-Z][\w+.-]+:[/\\]", str(folder)):
+        raise fault(folder, "is a storage URI; save the tables in a local folder, and copy that there")
     folder, ways = user_path(folder), {} if graph.is_directed() else {"both_ways": True}
     records: dict[str, list[tuple[str, Record]]] = {
         "terminals": [(f"node {_label(node)}", _terminal(node, data)) for node, data in graph.nodes(data=True)],
