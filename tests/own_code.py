@@ -42,6 +42,17 @@ class TooFewOutputs(TanhNet):
         return super().forward(inputs)[:, :1]
 
 
+class OnlyAnActor(TanhNet):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.layers[-1] = nn.Linear(16, 4)
+
+
+def sign_reader(simulator, seed):
+    """A rule that ignores the mask."""
+    return lambda rows: rows.observation[:, :4].argmax(axis=1)
+
+
 def parity(features, rows, weight=1.0):
     return features | {"is_odd": weight * (rows.agent % 2)}
 

@@ -1,13 +1,14 @@
 """Each kind of network solves a task that the plain one cannot, and plays from its export as it did in training."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 import toy_domains
-from wayside.learning.algorithm import algorithm_config
+from wayside.learning.algorithm import PPO, algorithm_config
 from wayside.learning.env_runner import ArrayRunner, Request
 from wayside.learning.learner import minibatches
 from wayside.learning.networks.attention import SetAttention
@@ -121,6 +122,17 @@ def test_every_kind_resumes_and_plays_from_its_export(build, tmp_path, kind):
         rows = simulator.step(actions)
 
 
+def test_a_checkpoint_opens_after_its_domain_has_gained_a_feature(build, tmp_path, monkeypatch):
+    original, domain = build(*KINDS["gru"]), toy_domains.RECALL
+    original.save_to_path(tmp_path / "saved")
+    wider = replace(domain.sizes, observation_size=5, features=(*domain.sizes.features, "new"))
+    monkeypatch.setattr(domain, "sizes", wider)
+    restored = PPO.from_checkpoint(tmp_path / "saved")
+    weights = restored.get_weights()
+    restored.stop()
+    np.testing.assert_equal(weights, original.get_weights())
+
+
 def test_a_stored_policy_imports_only_the_code_that_its_user_names(build, tmp_path, monkeypatch):
     build(*KINDS["own"], *KINDS["transformed"]).export().save(tmp_path / "policy")
     monkeypatch.delitem(sys.modules, "own_code")
@@ -138,6 +150,8 @@ def test_a_stored_policy_imports_only_the_code_that_its_user_names(build, tmp_pa
         ("network.kind=cnn", "network: cnn needs images"),
         ("network.class=own_code:Missing", "cannot import 'own_code:Missing'"),
         ("network.class=own_code:TooFewOutputs", r"should give outputs of shape \(3, 4\) for 3 rows"),
+        ("network.class=own_code:OnlyAnActor", r"network: .* shape \(3, 1\) .* It is the critic here"),
+        ("network.class=cell:build.<locals>.Net", "define it at the top level"),
         ("network={class: 'own_code:TanhNet', kwargs: {depth: 2}}", "unexpected keyword argument 'depth'"),
         ("network={class: 'own_code:TanhNet', kind: gru}", "give kind or class"),
         ("network.clas=x", "did you mean 'class'"),
@@ -146,6 +160,25 @@ def test_a_stored_policy_imports_only_the_code_that_its_user_names(build, tmp_pa
 def test_a_network_that_cannot_work_is_refused_with_the_config(experiment, change, message):
     with pytest.raises(InputError, match=message):
         experiment(change)
+
+
+def test_a_users_network_gets_zeros_for_absent_entities(experiment):
+    architecture = experiment("domain=toy_domains:NEIGHBOURS", "network.class=own_code:TanhNet").architecture
+    rows = toy_domains.NEIGHBOURS.rows([0])
+    rows.entities[:], rows.entities[0, 2], rows.entity_mask[0, 2] = np.nan, 1, True
+    entities = architecture.prepare(rows).entities
+    assert (entities.dtype, entities.sum(axis=2).tolist()) == (np.float32, [[0, 0, 4, 0, 0, 0]])
+
+
+def test_a_change_of_sizes_imports_no_code_again(experiment, monkeypatch):
+    config = algorithm_config(experiment(*KINDS["own"])).rl_module(model_config={"kwargs": {"width": 5}})
+    monkeypatch.setitem(sys.modules, "own_code", None)
+    assert ArrayRunner(config=config, worker_index=0).module["shared"].actor.layers[0].out_features == 5
+
+
+def test_a_recurrent_layer_is_in_the_mode_that_cudnn_needs_for_gradients(experiment):
+    actor = algorithm_config(experiment(*KINDS["gru"])).get_multi_rl_module_spec().build()["shared"].actor
+    assert [type(layer) for layer in actor.modules() if layer.training] == [torch.nn.GRU]
 
 
 def test_a_batch_that_cannot_fit_is_refused_before_anything_starts(build):

@@ -48,6 +48,14 @@ def test_a_trained_policy_teaches_another_kind_of_network(build, trained_score, 
     assert trained_score(*student, "teacher.code=['own_code:TanhNet']", "stop.decisions=8000") == 1
 
 
+def test_a_users_function_teaches_but_never_a_masked_action(experiment):
+    teacher = "teacher.policy=own_code:sign_reader"
+    batch = fragment_of(experiment(LOCK, teacher), teacher_share=0).batches["shared"]
+    assert (batch["labels"] == batch["obs"][:, :4].argmax(axis=1)).all()
+    with pytest.raises(InputError, match=r"teacher.policy: it chose \d, where it should give allowed actions"):
+        raise fragment_of(experiment(teacher), teacher_share=0)
+
+
 def test_episodes_that_share_their_chance_learn_where_noise_drowns_the_reward(trained_score):
     assert trained_score(WINDFALL, "learning.group_size=4", "learning.baseline=group") == 1
     assert trained_score(WINDFALL) < 0.8
@@ -95,6 +103,8 @@ def test_the_teacher_follows_its_schedule_and_is_not_asked_once_its_part_is_over
     ("changes", "message"),
     [
         (["teacher.policy=lock/raeder"], "teacher.policy: lock/raeder: .* did you mean 'lock/reader'"),
+        (["teacher.policy=lock/llm"], "a language model plays one episode"),
+        (["teacher.policy=toy_domains:LOCK"], "should be a function"),
         (["teacher.policy=self"], "set learning.group_size"),
         (["teacher={policy: self, acts: 1}", "learning.group_size=2"], "teacher.acts: has no effect"),
         (["teacher={policy: lock/reader, acts: [[0.5, 1], [0.2, 0]]}"], "teacher.acts: the shares .* should rise"),

@@ -165,9 +165,9 @@ def _architecture(
     with document.checking(Config, ("network",)):
         architecture = Architecture(spec, config.network, config.transforms, config.policies, ids)
         if architecture.own_class:
-            from wayside.learning.networks import build_actor
+            from wayside.learning.networks import try_own_class
 
-            build_actor(architecture)
+            try_own_class(architecture, config.algorithm == "mappo")
     return architecture
 
 

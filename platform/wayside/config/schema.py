@@ -86,7 +86,7 @@ class Learning(Settings):
 
 class Teacher(Settings):
     policy: str
-    """A baseline, a shipped or stored policy, or `self` for the best episodes of each group."""
+    """A baseline, a shipped or stored policy, a policy factory's import path, or `self` for each group's best."""
     code: list[str] = Field(default=[])
     """The import paths that a stored teacher may use."""
     imitation: Weights = 1.0

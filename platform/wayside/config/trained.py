@@ -1,9 +1,12 @@
 """The policies that a config names: one to start from, and one to learn from."""
 
+import re
+
 from wayside.config.schema import Config
-from wayside.player import LanguageModel, find_export, is_language_model, shipped_policies
+from wayside.player import find_export, is_language_model, shipped_policies
 from wayside.policy import NetworkPolicy
 from wayside.policy.description import Description
+from wayside.policy.transforms import imported
 from wayside.storage.paths import local_copy
 from wayside_envs.contract import Domain, PolicyFactory, Settings
 from wayside_envs.errors import InputError
@@ -36,7 +39,11 @@ def teacher_of(config: Config, domain: Domain, options: Settings) -> PolicyFacto
     if name in rules:
         return domain.baselines[rules[name]]
     if is_language_model(name, domain):
-        return LanguageModel(domain, options)
+        raise InputError(f"{name}: a language model plays one episode, and a teacher follows many at once")
+    if re.fullmatch(r"[\w.]+:[\w.<>]+", name):
+        if not callable(factory := imported(name)):
+            raise InputError(f"{name}: should be a function (simulator, seed) that returns a policy")
+        return factory
     return _trained(name, config, domain, options, [*rules, "self"], "teacher.code").factory
 
 

@@ -26,6 +26,8 @@ from wayside.learning.scene_agents import SceneAgents
 from wayside.learning.seeds import Purpose, stream
 from wayside.learning.supply import CappedSupply
 from wayside.policy.actors import Actors
+from wayside_envs.checking.rows import check_actions
+from wayside_envs.checking.rules import ContractError
 from wayside_envs.contract import CHOOSING, Policy, Rows, Scenario
 from wayside_envs.errors import InputError
 
@@ -189,10 +191,18 @@ class ArrayRunner(EnvRunner):
         if share is not None:
             assert self._experiment.teacher
             self._teacher = self._teacher or self._experiment.teacher(self.env, int(rng.integers(2**31)))
-            labels[labelled] = np.asarray(self._teacher(rows))[labelled]
+            labels[labelled] = self._labels(rows, self._teacher(rows))[labelled]
         is_teachers = rng.random(len(actions)) < (share or 0)
         actions[is_teachers] = labels[is_teachers]
         return {LABELS: labels, LABELLED: labelled, OWN_CHOICE: ~is_teachers}
+
+    def _labels(self, rows: Rows, answer: Any) -> np.ndarray:
+        """No simulator refuses a label, and a masked one would swamp the loss."""
+        try:
+            check_actions(labels := np.asarray(answer), rows, self._architecture.spec)
+        except ContractError as breach:
+            raise InputError(f"teacher.policy: {breach.finding}, where it should give allowed actions") from breach
+        return labels
 
     def _next_scenario(self, scene: int) -> Scenario | None:
         if (scenario := self._supply(scene)) is not None:

@@ -1,7 +1,6 @@
 """The networks of one policy."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -13,7 +12,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
 from wayside.learning.columns import AGENT_MASK, AGENTS, MEMORY, STEP_SIZES, SUMMARY
-from wayside.learning.networks import build_network, memory_size, rate, unroll
+from wayside.learning.networks import build_network, critic_spec, memory_size, rate, unroll
 from wayside.learning.networks.attention import SetAttention
 from wayside.learning.networks.mlp import ENTITIES, ENTITY_MASK, IMAGE, MASK, OBS, Head, Mlp, common_values
 from wayside.policy import LOG_STD, mlp
@@ -56,16 +55,19 @@ class ActorCritic(TorchRLModule):
             self.set_state(with_actor(self.get_state(), settings["start"], self.architecture))
         # PPO compares the chances of now with those at sampling, so dropout and batch statistics have to stay off.
         self.actor.eval()
+        for layer in self.modules():
+            if isinstance(layer, nn.RNNBase):
+                # On a GPU, cuDNN takes a recurrent layer's gradient only in training mode.
+                layer.train().dropout = 0.0
 
     def _build_critic(self) -> None:
         spec, network = self.spec, self.architecture.network
-        size = spec.common_size + self.memory_size + (spec.summary_size if self.centralized else 0)
+        more = self.memory_size + (spec.summary_size if self.centralized else 0)
         if self.centralized and network.critic_agents:
             agent_size = spec.common_size + len(spec.groups)
-            self.critic_attention = SetAttention(size, agent_size, network.width, network.heads)
-            size += network.width
-        unnamed: dict[str, Any] = {"features": (), "action_feature_names": (), "continuous": False}
-        reads = replace(spec, observation_size=size, actions=("value",), action_features=0, **unnamed)
+            self.critic_attention = SetAttention(spec.common_size + more, agent_size, network.width, network.heads)
+            more += network.width
+        reads = critic_spec(self.architecture, more)
         self.critic = Mlp(reads, network.hidden) if self.memory_size else build_network(self.architecture, reads)
         if not isinstance(getattr(self.critic, "head", self.critic), Head):
             # Pop-Art needs a last layer that it knows.

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,9 +14,11 @@ from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.utils import force_list
 from ray.tune import Checkpoint
 
+from wayside.config import load_experiment
 from wayside.learning.algorithm_config import PLAIN_SETTINGS, MAPPOConfig, PPOConfig
 from wayside.learning.quiet import QuietAlgorithm
 from wayside.policy import NetworkPolicy
+from wayside.policy.description import Description
 from wayside.storage.checkpoint_state import STATE_FILE, read_state, write_state
 from wayside.storage.paths import local_copy, locate, staging
 from wayside_envs.errors import InputError
@@ -111,9 +114,15 @@ def _config_of(state: dict[str, Any], folder: Path) -> PPOConfig:
         raise InputError(
             f"{folder}: has format 1, which holds no config; give one, as in from_checkpoint(path, config=...)"
         )
-    experiment = state["config"]["experiment"]
     try:
-        config = (MAPPOConfig() if experiment["algorithm"] == "mappo" else PPOConfig()).for_experiment(experiment)
+        experiment = load_experiment(state["config"]["experiment"])
+        settings, stored = experiment.config, Description.read(folder / "policy")
+        if not {*stored.code} <= {*settings.code}:
+            raise InputError("its policy names code that its config does not")
+        # The networks go on reading what they began with, also if the domain has gained features since.
+        architecture = stored.architecture(experiment.domain, experiment.options)
+        experiment = replace(experiment, architecture=architecture.changed(settings.network, settings.transforms))
+        config = (MAPPOConfig() if settings.algorithm == "mappo" else PPOConfig()).for_experiment(experiment)
     except InputError as error:
         raise InputError(f"{folder}: {error}; or give the config, as in from_checkpoint(path, config=...)") from error
     return config.update_from_dict(state["config"]["attributes"])

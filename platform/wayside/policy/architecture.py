@@ -1,5 +1,6 @@
 """All that a policy is apart from its weights: what it reads, its kind of network, and whom each network serves."""
 
+import copy
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
@@ -94,10 +95,20 @@ class Architecture:
         self._transform = chain(self.transforms.observation)
         self.spec = self._transformed_spec() if self.transforms.observation else self.reads
         """What the networks get."""
-        self._changes_rows = self.reads != offered or bool(self.transforms.observation)
+        self._clears_absent = bool(self.own_class and self.reads.entities)
+        self._changes_rows = self.reads != offered or bool(self.transforms.observation) or self._clears_absent
 
     def changed(self, network: Network, transforms: Transforms) -> "Architecture":
         """With other settings, for the same features and agents."""
+        if (network.kind, network.own_class, transforms) == (
+            self.network.kind,
+            self.network.own_class,
+            self.transforms,
+        ):
+            # A runner could not import code from a notebook again.
+            same_code = copy.copy(self)
+            same_code.network = network
+            return same_code
         return Architecture(self._offered, network, transforms, self.sharing, self.ids, self._read, self._flat_order)
 
     def prepare(self, rows: Rows) -> Rows:
@@ -115,6 +126,8 @@ class Architecture:
             rows = rows._replace(entities=None, entity_mask=None)
         elif self._entity_columns is not None:
             rows = rows._replace(entities=rows.entities.take(self._entity_columns, axis=2))
+        if self._clears_absent:
+            rows = rows._replace(entities=np.where(rows.entity_mask[..., None], rows.entities, 0))
         return rows if self.reads.image else rows._replace(image=None)
 
     def members(self, rows: Rows) -> dict[str, np.ndarray]:

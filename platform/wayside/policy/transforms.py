@@ -88,6 +88,8 @@ def name_of(entry: Entry) -> str:
 
 
 def imported(path: str) -> Any:
+    if "<" in path:
+        raise InputError(f"{path} has no name to be stored under; define it at the top level of a module or a cell")
     try:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:

@@ -5,7 +5,9 @@ a `memory_size` above 0 also takes each row's memory, and returns the new memory
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,6 +41,28 @@ def build_network(architecture: Architecture, spec: Spec) -> nn.Module:
 def build_actor(architecture: Architecture) -> nn.Module:
     with torch.random.fork_rng(devices=[]):
         return build_network(architecture, architecture.spec)
+
+
+def critic_spec(architecture: Architecture, more_inputs: int) -> Spec:
+    """A critic reads a row's common values and these further ones, and has one output."""
+    spec = architecture.spec
+    unnamed: dict[str, Any] = {"features": (), "action_feature_names": (), "continuous": False}
+    size = spec.common_size + more_inputs
+    return replace(spec, observation_size=size, actions=("value",), action_features=0, **unnamed)
+
+
+def try_own_class(architecture: Architecture, centralized_critic: bool) -> None:
+    """As the actor and, unless it has a memory, as the critic."""
+    if memory_size(build_actor(architecture)):
+        return
+    network = architecture.network
+    more = architecture.spec.summary_size + network.width * bool(network.critic_agents) if centralized_critic else 0
+    try:
+        with torch.random.fork_rng(devices=[]):
+            build_network(architecture, critic_spec(architecture, more))
+    except InputError as error:
+        role = "It is the critic here, whose Spec has one action, no feature names and its own observation_size"
+        raise InputError(f"{error}. {role}") from error
 
 
 def memory_size(network: nn.Module) -> int:
