@@ -17,7 +17,7 @@ class Rendezvous(ParallelEnv):
     def __init__(self, couriers: int = 10, side: int = 5, steps: int = 12) -> None:
         self.possible_agents = [f"courier_{number}" for number in range(couriers)]
         self.observation_spaces = dict.fromkeys(self.possible_agents, spaces.Box(-1, 1, (2,)))
-        self.action_spaces = dict.fromkeys(self.possible_agents, spaces.Discrete(len(MOVES)))
+        self.action_spaces: dict[str, Any] = dict.fromkeys(self.possible_agents, spaces.Discrete(len(MOVES)))
         self._side, self._steps, self._rng = side, steps, np.random.default_rng()
 
     def observation_space(self, agent: str) -> spaces.Space:
