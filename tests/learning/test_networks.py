@@ -154,12 +154,20 @@ def test_a_stored_policy_imports_only_the_code_that_its_user_names(build, tmp_pa
         ("network.class=cell:build.<locals>.Net", "define it at the top level"),
         ("network={class: 'own_code:TanhNet', kwargs: {depth: 2}}", "unexpected keyword argument 'depth'"),
         ("network={class: 'own_code:TanhNet', kind: gru}", "give kind or class"),
+        ("network.width=32", "network.width: has no effect on mlp"),
+        ("network={kind: gru, heads: 2}", "network.heads: has no effect on gru"),
+        ("network.sequence_length=4", "network.sequence_length: has no effect on mlp"),
         ("network.clas=x", "did you mean 'class'"),
     ],
 )
 def test_a_network_that_cannot_work_is_refused_with_the_config(experiment, change, message):
     with pytest.raises(InputError, match=message):
         experiment(change)
+
+
+def test_a_model_config_that_would_change_nothing_is_refused(experiment):
+    with pytest.raises(InputError, match="model_config: width: has no effect on mlp"):
+        algorithm_config(experiment()).rl_module(model_config={"width": 32}).validate()
 
 
 def test_a_users_network_gets_zeros_for_absent_entities(experiment):

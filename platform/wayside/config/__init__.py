@@ -143,6 +143,10 @@ def _check_stages(document: Document, config: Config, domain: Domain, names: lis
 def _check_learning(document: Document, config: Config) -> None:
     if config.network.critic_agents and config.algorithm != "mappo":
         raise document.error(("network", "critic_agents"), "has no effect without `algorithm: mappo`")
+    # A policy to start from brings its own kind.
+    if config.network.unread and not config.start_from:
+        cause = f"has no effect on {config.network.own_class or config.network.kind}"
+        raise document.error(("network", min(config.network.unread)), cause)
     if config.teacher and config.teacher.is_self:
         if config.learning.group_size == 1:
             raise document.error(("teacher", "policy"), "`self` picks the best of a group; set learning.group_size")

@@ -171,6 +171,8 @@ class PPOConfig(LoopbackLearnersConfig):
         document = Document.of("model_config", architecture.network.model_dump() | changes)
         with document.checking(Network, ()):
             network = Network.model_validate(document.data)
+            if unread := network.unread & changes.keys():
+                raise InputError(f"{min(unread)}: has no effect on {network.own_class or network.kind}")
             if self.experiment.start and network.of_actor() != architecture.network.of_actor():
                 raise InputError("the policy in start_from fixes the actor's network")
             return architecture.changed(network, architecture.transforms)

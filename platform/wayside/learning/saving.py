@@ -94,9 +94,10 @@ def _fetched(path: str | Path | Checkpoint, filesystem: FileSystem | None) -> It
 
 def _described(config: PPOConfig) -> dict[str, Any]:
     classes = [own for own in force_list(config.callbacks_class) if own is not RLlibCallback]
+    network = config.architecture.network
     changes = {
         "algorithm": "mappo" if config.centralized_critic else "ppo",
-        "network": config.architecture.network.model_dump(mode="json"),
+        "network": network.model_dump(mode="json", exclude=network.unread),
         "callbacks": [f"{own.__module__}:{own.__qualname__}" for own in classes],
     }
     attributes = {name: getattr(config, name) for name in PLAIN_SETTINGS}

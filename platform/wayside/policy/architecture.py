@@ -51,6 +51,18 @@ class Network(Settings):
         return {name: getattr(self, name) for name in ("kind", "own_class", "kwargs", "hidden", "width", "heads")}
 
     @property
+    def unread(self) -> set[str]:
+        """The fields that were changed from their defaults, to no effect on this kind of network."""
+        is_read = {
+            "width": self.kind != "mlp" or self.critic_agents,
+            "heads": self.kind == "attention" or self.critic_agents,
+            "sequence_length": self.kind == "gru" or self.own_class,
+        }
+        return {
+            name for name in is_read if not is_read[name] and getattr(self, name) != Network.model_fields[name].default
+        }
+
+    @property
     def needs_torch(self) -> bool:
         return self.kind != "mlp" or self.own_class is not None
 
