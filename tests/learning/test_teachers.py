@@ -116,6 +116,7 @@ def test_a_teacher_that_cannot_work_is_refused(experiment, changes, message):
         experiment(LOCK, *changes)
 
 
-def test_a_rule_that_steers_the_simulator_is_no_teacher():
-    with pytest.raises(InputError, match="rail/planner: changes the simulator itself"):
-        load_experiment("rail-quick", ["teacher.policy=rail/planner"])
+@pytest.mark.parametrize(("config", "rule"), [("rail-quick", "rail/planner"), ("logiflow", "logiflow/pull")])
+def test_a_rule_that_steers_the_simulator_is_no_teacher(config, rule):
+    with pytest.raises(InputError, match=f"{rule}: changes the simulator itself"):
+        load_experiment(config, [f"teacher.policy={rule}"])

@@ -43,6 +43,15 @@ def baseline(policy, **more):
     return Flawed(baselines={"mine": lambda simulator, seed: policy}, **more)
 
 
+def meddler(simulator, seed):
+    def act(rows):
+        for walk in simulator.walks.values():
+            walk["total"] += 1
+        return np.zeros(len(rows.agent), int)
+
+    return act
+
+
 def read_only(array):
     array.flags.writeable = False
     return array
@@ -137,6 +146,8 @@ BREACHES = [
     (Rule.REFEREE, "referee: raised AttributeError", Flawed(referee=lambda *_: None)),
     (Rule.LEARNING_OPTIONS, "with bonus at its default", Flawed(learning_options=("bonus",)), None, {"bonus": 1}),
     (Rule.BASELINES, "mine, call 1, row 0 (scene 0, agent 0): it chose 1", baseline(lambda rows: rows.scene + 1)),
+    (Rule.TEACHING, "mine as a teacher, episode 0: the metrics are", Flawed(baselines={"mine": meddler})),
+    (Rule.DECLARATIONS, "'mine' is listed as a steering baseline", Flawed(steering_baselines=("mine",))),
     (Rule.BASELINES, "it gave float32", baseline(lambda rows: rows.reward)),
     (Rule.BASELINES, "raised IndexError", baseline(lambda rows: rows.agent[9])),
     (Rule.BASELINES, "it chose [2.", baseline(lambda rows: rows.mask * 2.0, sizes=CONTINUOUS)),

@@ -31,7 +31,7 @@ def test_a_stored_policy_scores_what_it_did(name, part):
     assert [row["score"] for row in rows] == pytest.approx(scores, abs=1e-6)
 
 
-@pytest.mark.parametrize("name", SCORES)
+@pytest.mark.parametrize("name", [*SCORES, "run-2-pettingzoo"])
 def test_a_stored_run_resumes(name, ray_running, tmp_path, capsys):
     run = shutil.copytree(STORED / name, tmp_path / "run")
     (stored,) = checkpoints(run)

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from wayside_envs.checking.declarations import check_attributes, check_file_settings, check_first_spec, check_spec
 from wayside_envs.checking.ledger import Record
-from wayside_envs.checking.playing import Caller, Careless, Judge, Keeper, Offender, Restarter, Scribbler
+from wayside_envs.checking.playing import Caller, Careless, Judge, Keeper, Offender, Pupil, Restarter, Scribbler
 from wayside_envs.checking.rows import check_metrics
 from wayside_envs.checking.rules import ContractError, Rule, at, require
 from wayside_envs.contract import Domain, Settings, Source
@@ -57,8 +57,9 @@ def check_domain(
         _check_declared(domain, settings, entries)
         with at("sources", Rule.SOURCES):
             sources = _check_sources(domain, settings, opened)
-        _check_playing(domain, settings, sources)
+        records = _check_playing(domain, settings, sources)
         _check_judging(domain, settings, sources[0])
+        _check_teaching(domain, settings, records)
         for entry in entries:
             if not isinstance(entry, Mapping) and user_path(entry).exists():
                 with at(f"{entry}, unpickled without the files", Rule.PICKLING):
@@ -107,7 +108,7 @@ def _draw(sources: list[Source]) -> list[Any]:
     return scenarios
 
 
-def _check_playing(domain: Domain, options: Settings, sources: list[Source]) -> None:
+def _check_playing(domain: Domain, options: Settings, sources: list[Source]) -> list[Record]:
     """Plays the same episodes again and again, with one thing changed each time, which must not matter."""
     with at("with an empty supply", Rule.EMPTY):
         idle = Caller(domain, options, SCENES)
@@ -134,6 +135,15 @@ def _check_playing(domain: Domain, options: Settings, sources: list[Source]) -> 
     again("with -1 for the actions that do not count", Careless(domain, options, SCENES), scenarios)
     again("with a masked action tried before each step", Offender(domain, options, SCENES), scenarios)
     again("after a reset in mid-episode", Restarter(domain, options, SCENES), scenarios)
+    return first
+
+
+def _check_teaching(domain: Domain, options: Settings, records: list[Record]) -> None:
+    for name, baseline in domain.baselines.items():
+        if name not in domain.steering_baselines:
+            with at(f"with the baseline {name} as a teacher", Rule.TEACHING):
+                again = Pupil(domain, options, SCENES, baseline).play([record.scenario for record in records])
+                _require_same(again, records, Rule.TEACHING)
 
 
 def _require_same(records: list[Record], expected: list[Record], rule: Rule) -> None:

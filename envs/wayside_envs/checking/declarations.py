@@ -22,7 +22,7 @@ def check_attributes(domain: Domain) -> None:
     fields = domain.options.model_fields
     for name, field in fields.items():
         require(not field.is_required(), Rule.SETTINGS, f"the option {name} has no default")
-    for name in "code_options", "learning_options", "penalties", "objectives":
+    for name in "code_options", "learning_options", "steering_baselines", "penalties", "objectives":
         require(not isinstance(getattr(domain, name), str), rule, f"{name} is a str, not a tuple")
     for name in *domain.code_options, *domain.learning_options:
         require(name in fields, rule, f"{name!r} is listed as a code or learning option, but is no option")
@@ -30,6 +30,8 @@ def check_attributes(domain: Domain) -> None:
         require(isinstance(text, str), rule, f"the scenario {name!r} has no description")
     for name, factory in domain.baselines.items():
         require(callable(factory), rule, f"the baseline {name!r} is no function")
+    for name in domain.steering_baselines:
+        require(name in domain.baselines, rule, f"{name!r} is listed as a steering baseline, but is no baseline")
     for name, folder in domain.pretrained.items():
         require(Path(folder).is_dir(), rule, f"the pretrained policy {name!r} has no folder {folder}")
         require(name not in domain.baselines, rule, f"{name!r} is both a baseline and a pretrained policy")

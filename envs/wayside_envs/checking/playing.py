@@ -137,6 +137,25 @@ class Restarter(Caller):
         return simulator
 
 
+class Pupil(Caller):
+    """Asks a baseline about every row, and plays its own actions, as a runner with a teacher does."""
+
+    rule = Rule.TEACHING
+
+    def __init__(self, domain: Domain, options: Settings, scenes: int, baseline: PolicyFactory) -> None:
+        super().__init__(domain, options, scenes)
+        self._baseline = baseline
+
+    def open(self) -> Simulator:
+        simulator = super().open()
+        self._policy = self._baseline(simulator, 0)
+        return simulator
+
+    def choose(self, rows: Rows) -> np.ndarray:
+        check_actions(self._policy(rows), rows, self.spec)
+        return super().choose(rows)
+
+
 class Judge(Caller):
     """Plays one scenario before the referee, at random or by a baseline."""
 

@@ -44,6 +44,7 @@ class Rule(Enum):
     REFEREE = "the referee plays one episode of its scenario"
     LEARNING_OPTIONS = "learning options never change an evaluated score"
     BASELINES = "a baseline gives an allowed action for each row"
+    TEACHING = "a baseline follows many scenes and changes none of them, unless it is among steering_baselines"
 
 
 class ContractError(InputError):

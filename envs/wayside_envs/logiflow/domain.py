@@ -29,6 +29,7 @@ class LogiFlow(Domain):
     baselines: Mapping[str, PolicyFactory] = {"random": random_policy} | {
         n: as_baseline(rule) for n, rule in RULES.items()
     }
+    steering_baselines = tuple(RULES)
     viewer = "wayside_envs.logiflow.render:LogiFlowViewer"
     dialect = "wayside_envs.logiflow.dialect:LogiFlowDialect"
     pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}

@@ -31,6 +31,7 @@ class Signals(Domain):
         "actuated": actuated,
         "max-pressure": max_pressure,
     }
+    steering_baselines = ("fixed-time",)
     pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}
     viewer = "wayside_envs.signals.render:SignalViewer"
     dialect = "wayside_envs.signals.dialect:SignalDialect"

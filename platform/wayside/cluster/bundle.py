@@ -9,7 +9,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from wayside.config import Experiment, find_config, is_sweep, load_experiment
 from wayside.document import Document
-from wayside.player import LanguageModel, find_export, shipped_policies
+from wayside.player import find_export, shipped_policies
 from wayside.policy import WEIGHTS_FILE
 from wayside.policy.description import DESCRIPTION_FILE
 from wayside.storage.input_files import named_paths, scenario_entries, watching_files
@@ -70,7 +70,7 @@ def _named_paths(experiment: Experiment) -> Iterator[Path]:
     """Scenarios, the policies to start and to learn from, and each setting whose type is `Path`."""
     config, domain = experiment.config, experiment.domain
     policies = [config.start_from] if config.start_from else []
-    if config.teacher and experiment.teacher and not isinstance(experiment.teacher, LanguageModel):
+    if config.teacher and experiment.teacher:
         policies.append(config.teacher.policy)
     built_in = [*shipped_policies(domain), *(f"{domain.name}/{rule}" for rule in domain.baselines)]
     named = [*named_paths(experiment), *(policy for policy in policies if policy not in built_in)]

@@ -64,6 +64,8 @@ def check_same_run(run: StoragePath, experiment: Experiment, inputs: Fingerprint
             f"{run}: cannot be resumed, since {change}; put back what was there, "
             f"or go on from its policy in a new run with start_from={run}"
         )
+    # An option that the domain has gained since was at its default.
+    config["options"] = experiment.domain.options().model_dump(mode="json") | config["options"]
     now = _beyond_config(experiment)
     stored = config | {key: description.get(key) for key in now}
     for key, before, after in _differences(stored, experiment.config.model_dump(mode="json") | now):
