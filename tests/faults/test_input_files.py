@@ -11,6 +11,7 @@ import pytest
 
 import sumo_street
 from cluster.filed_domain import FILED, FiledSigns
+from object_store import ObjectStore
 from stand_in_run import go_on, open_run, refused
 from toy_domains import Source
 from wayside.config import load_experiment
@@ -140,3 +141,17 @@ def test_the_tables_of_a_cargo_folder_count():
     lines = table.read_text().splitlines()
     assert change_by(lambda: table.write_text("\r\n".join(lines)), "cargo", "rhine") is None
     assert change_by(lambda: table.write_text("\n".join(lines[:-1])), "cargo", "rhine") == f"{table} has changed"
+
+
+def test_each_entry_is_opened_once(run, monkeypatch):
+    calls, sources = [], FiledSigns.sources
+    monkeypatch.setattr(FiledSigns, "sources", lambda *given: calls.append(given[1]) or sources(*given))
+    with open_run(on(FILED, "levels", validation={"scenarios": "levels"}), run):
+        assert calls == [Path("levels")]
+
+
+def test_a_generators_file_counts_behind_a_uri(monkeypatch):
+    monkeypatch.setattr(ObjectStore, "objects", {"maps/a.txt": b"5"})
+    settings, edit = {"map": "fsspec+objects://maps/a.txt"}, lambda: ObjectStore.objects.update({"maps/a.txt": b"12"})
+    assert on(FILED, settings).max_agents == 5
+    assert change_by(edit, FILED, settings) == "fsspec+objects://maps/a.txt has changed"

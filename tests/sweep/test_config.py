@@ -128,3 +128,8 @@ def test_the_shipped_sweeps_load_and_are_listed_apart(capsys):
     (table,) = [table for table in capsys.readouterr().out.split("\n\n") if "sweep-" in table]
     assert table.split()[0] == "sweep"
     assert all(name in table for name in names)
+
+
+def test_whole_bounds_that_would_be_misread_are_refused():
+    with pytest.raises(InputError, match=r"8\.000 could mean 8 or 8000"):
+        Sweep("sweep-ablation", ["space.learning.batch_size={uniform: [8.000, 64.000], whole: true}"])

@@ -12,6 +12,7 @@ from wayside.config.schema import MAX_DECISIONS
 from wayside.document import Document
 from wayside.launcher import prepare_ray, ray_session
 from wayside.storage.outputs import as_json, write_output
+from wayside.storage.watching import Opened
 from wayside_envs.contract import Domain, Peer, Source
 from wayside_envs.errors import InputError
 
@@ -74,7 +75,7 @@ def bench_experiment(domain: Domain, source: Source) -> Experiment:
     """The default config, but with PPO, whose critic is the one that the peers have."""
     stages = [{"name": source.name, "scenarios": source.name}]
     settings = {"domain": domain, **SETTINGS, "curriculum": {"stages": stages}}
-    experiment = build_experiment("bench", Document("bench", settings), lambda *_: [source])
+    experiment = build_experiment("bench", Document("bench", settings), lambda *_: Opened([source], []))
     if experiment.spec.continuous or experiment.spec.image:
         raise InputError(f"{domain.name}: the peers learn only discrete actions from vectors; time the simulator alone")
     return experiment

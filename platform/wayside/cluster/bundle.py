@@ -12,8 +12,9 @@ from wayside.document import Document
 from wayside.player import find_export, shipped_policies
 from wayside.policy import WEIGHTS_FILE
 from wayside.policy.description import DESCRIPTION_FILE
-from wayside.storage.input_files import named_paths, scenario_entries, watching_files
+from wayside.storage.input_files import named_paths, scenario_entries
 from wayside.storage.paths import is_uri
+from wayside.storage.watching import open_watched
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
 from wayside_envs.errors import InputError
@@ -92,10 +93,10 @@ def _files_read(named: Path, experiment: Experiment) -> dict[Path, Path]:
 
 
 def _opened_by_domain(path: Path, folder: Path, experiment: Experiment) -> list[Path]:
-    """Only the domain knows which files make up a scenario, so we watch it open them by way of the folder."""
-    with watching_files() as opened:
-        experiment.domain.sources(path, experiment.options)
-    return [file for file in opened if file.is_relative_to(folder) or file.is_relative_to(_absolute(folder))]
+    """The files that it read by way of the folder. It has not read a folder that only a setting names."""
+    named = (own for key, own in experiment.opened.items() if user_path(key).absolute() == path)
+    opened = next(named, None) or open_watched(experiment.domain, path, experiment.options)
+    return [file for file in opened.files if file.is_relative_to(folder) or file.is_relative_to(_absolute(folder))]
 
 
 def _absolute(path: Path) -> Path:

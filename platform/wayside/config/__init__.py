@@ -1,7 +1,8 @@
 """Loading a config: from a file or a mapping to an experiment, with all that it names opened and checked."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,11 @@ from wayside.policy import NetworkPolicy
 from wayside.policy.architecture import Architecture, policy_ids
 from wayside.policy.transforms import Reward, reward_of
 from wayside.storage.paths import is_uri, local_copy
+from wayside.storage.setting_files import with_local_files
+from wayside.storage.watching import Opened, open_watched
 from wayside_envs.contract import Domain, PolicyFactory, Settings, Source, Spec
 from wayside_envs.errors import InputError
-from wayside_envs.registry import load_domain, open_sources, suggest
+from wayside_envs.registry import load_domain, suggest
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Experiment:
     """What the learner gets for rows."""
     start: NetworkPolicy | None = None
     teacher: PolicyFactory | None = None
+    opened: dict[str, Opened] = field(default_factory=dict, repr=False)
+    """What each entry of `scenarios` gave, by `entry_key`."""
 
     @property
     def max_agents(self) -> int:
@@ -71,7 +76,7 @@ def is_sweep(document: Document) -> bool:
     return "domain" not in document.data and not document.data.keys().isdisjoint(["base", "space"])
 
 
-def build_experiment(name: str, document: Document, opener: Callable[..., list[Source]] = open_sources) -> Experiment:
+def build_experiment(name: str, document: Document, opener: Callable[..., Opened] = open_watched) -> Experiment:
     """Check a config's settings, and open its scenarios."""
     document.check_required()
     given = document.data.get("domain")
@@ -87,12 +92,15 @@ def build_experiment(name: str, document: Document, opener: Callable[..., list[S
             cause = f"{domain.name} has no baseline {rule!r}; it has {', '.join(domain.baselines)}"
             raise document.error(("validation", "baselines", index), cause)
 
+    opened: dict[str, Opened] = {}
+
     def open_entries(entries: list[Any], key: Key) -> list[Source]:
         sources = []
         for index, entry in enumerate(entries):
             with document.checking(domain.generator, (*key, index), ("generator",)):
-                named = local_copy(entry) if isinstance(entry, str) and is_uri(entry) else entry
-                sources += opener(domain, scenario_settings(config, named), options)
+                if entry_key(entry) not in opened:
+                    opened[entry_key(entry)] = opener(domain, _on_this_machine(config, domain, entry), options)
+                sources += opened[entry_key(entry)].sources
         return sources
 
     listed = config.curriculum.stages
@@ -121,7 +129,7 @@ def build_experiment(name: str, document: Document, opener: Callable[..., list[S
     agents = max(source.max_agents for sources in (*stages, validation) for source in sources)
     architecture = _architecture(document, config, spec, agents, start)
     return Experiment(
-        name, config, domain, options, spec, stages, names, validation, architecture, reward, start, teacher
+        name, config, domain, options, spec, stages, names, validation, architecture, reward, start, teacher, opened
     )
 
 
@@ -178,6 +186,17 @@ def _architecture(
 def scenario_settings(config: Config, entry: Any) -> Any:
     """An entry of `scenarios`, with what it takes from `generator`."""
     return _merged(config.generator, entry) if isinstance(entry, dict) else entry
+
+
+def entry_key(entry: Any) -> str:
+    return entry if isinstance(entry, str) else json.dumps(entry, sort_keys=True, default=str)
+
+
+def _on_this_machine(config: Config, domain: Domain, entry: Any) -> Any:
+    """With a download in place of each URI."""
+    if isinstance(entry, str):
+        return local_copy(entry) if is_uri(entry) else entry
+    return with_local_files(domain.generator, scenario_settings(config, entry))
 
 
 def find_config(name_or_path: str | Path) -> Path:

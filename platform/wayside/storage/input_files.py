@@ -1,16 +1,9 @@
 """The files that a config names, and whether they still hold what they did."""
 
 import hashlib
-import json
-import logging
-import os
 import posixpath
-import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -18,17 +11,15 @@ import numpy as np
 from joblib.hashing import NumpyHasher
 from pydantic import BaseModel
 
-from wayside.config import Experiment, scenario_settings
+from wayside.config import Experiment, entry_key, scenario_settings
 from wayside.storage.paths import is_uri, local_copy
+from wayside.storage.setting_files import with_local_files
 from wayside_envs.errors import InputError
-from wayside_envs.registry import open_sources
 
 Fingerprints = dict[str, dict[str, Any]]
 """For each entry of a config that reads files: `files`, a hash for each name, and `loaded`, one of the result."""
 
 CODE_SUFFIXES = (".py", ".pyc", ".nbi", ".nbc")
-
-_opened: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
 
 
 def fingerprints(experiment: Experiment) -> Fingerprints:
@@ -37,12 +28,10 @@ def fingerprints(experiment: Experiment) -> Fingerprints:
     if named := [*paths_within(experiment.options)]:
         found["options"] = {"files": _hashes(named, []), "loaded": None}
     for entry in scenario_entries(experiment):
-        key = entry if isinstance(entry, str) else json.dumps(entry, sort_keys=True, default=str)
+        key = entry_key(entry)
         if key in found or not (entry_named := named_by(entry, experiment)):
             continue
-        scenarios = local_copy(entry) if isinstance(entry, str) else scenario_settings(experiment.config, entry)
-        with watching_files() as opened:
-            sources = open_sources(experiment.domain, scenarios, experiment.options)
+        sources, opened = experiment.opened[key]
         # A domain that reads a file later, or outside Python, may hold nothing of it in its sources.
         is_loaded = all(_within(local_copy(name).absolute(), opened) for name in entry_named)
         found[key] = {"files": _hashes(entry_named, opened), "loaded": _loaded_hash(sources) if is_loaded else None}
@@ -80,7 +69,9 @@ def named_by(entry: Any, experiment: Experiment) -> list[str | Path]:
     """The path or URI that an entry of `scenarios` is, or those settings of a generator whose type is `Path`."""
     domain = experiment.domain
     if isinstance(entry, Mapping):
-        return [*paths_within(domain.generator.model_validate(scenario_settings(experiment.config, entry)))]
+        settings, uris = scenario_settings(experiment.config, entry), dict[Path, str]()
+        with_local_files(domain.generator, settings, lambda uri: uris.setdefault(Path(uri), uri))
+        return [uris.get(path, path) for path in paths_within(domain.generator.model_validate(settings))]
     return [] if entry in [f"{domain.name}/{name}" for name in domain.scenarios] else [entry]
 
 
@@ -92,35 +83,6 @@ def paths_within(value: Any) -> Iterator[Path]:
     elif isinstance(value, list | tuple):
         for item in value:
             yield from paths_within(item)
-
-
-@contextmanager
-def watching_files() -> Iterator[list[Path]]:
-    """Only a domain knows which files make up a scenario, so we note those that this thread opens to read."""
-    _install_hook()
-    opened: list[Path] = []
-    token, logger = _opened.set(opened), logging.getLogger("wayside_envs")
-    # The files were opened once before, and their warnings given then.
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield opened
-    finally:
-        logger.setLevel(level)
-        _opened.reset(token)
-
-
-@cache
-def _install_hook() -> None:
-    """Python cannot remove an audit hook."""
-
-    def note(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and (opened := _opened.get()) is not None:
-            file, _, flags = arguments
-            if not isinstance(file, int) and not flags & (os.O_WRONLY | os.O_RDWR):
-                opened.append(Path(os.fsdecode(file)).absolute())
-
-    sys.addaudithook(note)
 
 
 def _hashes(named: list[Any], opened: list[Path]) -> dict[str, str]:

@@ -14,10 +14,10 @@ from pydantic import Field
 from wayside.config import Experiment, build_experiment, find_config, is_sweep
 from wayside.config.schema import Config
 from wayside.document import Document, Key
+from wayside.storage.watching import Opened, open_watched
 from wayside.sweep.space import Axis, Point, drawn_grids
-from wayside_envs.contract import Domain, Settings, Source
+from wayside_envs.contract import Domain, Settings
 from wayside_envs.errors import InputError
-from wayside_envs.registry import open_sources
 
 MAX_TRIALS = 10_000
 
@@ -82,7 +82,7 @@ class Sweep:
         self._check_overlap([*config.set, *(assignment.partition("=")[0] for assignment in typed)])
         self.base_settings = self._base.data
         """The base config as it is written, with the fixed changes."""
-        self._sources: dict[str, list[Source]] = {}
+        self._sources: dict[str, Opened] = {}
 
     def error(self, key: Key, cause: str) -> InputError:
         return self._document.error(key, cause)
@@ -135,10 +135,10 @@ class Sweep:
             raise self.error(written_at, f"{value} names nothing that is written in {self.config.base}") from error
         return copy.deepcopy(found)
 
-    def _open_once(self, domain: Domain, scenarios: Any, options: Any) -> list[Source]:
+    def _open_once(self, domain: Domain, scenarios: Any, options: Any) -> Opened:
         key = repr((domain.name, scenarios, options))
         if key not in self._sources:
-            self._sources[key] = open_sources(domain, scenarios, options)
+            self._sources[key] = open_watched(domain, scenarios, options)
         return self._sources[key]
 
     def _check_counts(self) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import field_validator, model_validator
 
 from wayside_envs.contract import Settings
+from wayside_envs.settings import Dotted
 
 Label = str | int | float | bool | None
 """A number, or the name of one of a key's listed values."""
@@ -42,6 +43,10 @@ class Axis(Settings):
             raise ValueError(f"should say how its values come, as in {{grid: [1, 2]}}; known: {', '.join(KINDS)}")
         if written.keys() <= cls.model_fields.keys() and sum(written.get(kind) is not None for kind in KINDS) != 1:
             raise ValueError(f"give exactly one of {', '.join(KINDS)}")
+        bounds = written.get("uniform") or written.get("log_uniform")
+        for bound in bounds if written.get("whole") and isinstance(bounds, list) else ():
+            if isinstance(bound, Dotted):
+                raise ValueError(f"{bound:.3f} could mean {bound:.0f} or {bound * 1000:.0f}; write the one you mean")
         return written
 
     @field_validator("grid", "choice", mode="before")
