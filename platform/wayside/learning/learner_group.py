@@ -17,6 +17,7 @@ from ray.rllib.utils.actor_manager import FaultTolerantActorManager
 from ray.train.torch import TorchConfig
 
 from wayside.launcher import LOOPBACK_ADDRESSES, loopback_interface
+from wayside_envs.errors import RunError
 
 
 class LoopbackLearnersConfig(AlgorithmConfig):
@@ -36,6 +37,13 @@ def _is_on_loopback() -> bool:
     return len(addresses) == 1 and addresses[0] in LOOPBACK_ADDRESSES
 
 
+def _unknown_ray(cause: str) -> RunError:
+    return RunError(
+        f"resources.learners: cannot be kept on loopback with Ray {ray.__version__}, since {cause}; "
+        "set it to 0, or install an earlier Ray"
+    )
+
+
 class _NoLearner:
     def __init__(self, **_: Any) -> None:
         pass
@@ -50,6 +58,8 @@ class _LoopbackLearnerGroup(LearnerGroup):
     def __init__(self, config: Any, module_spec: Any, placement_group: Any) -> None:
         empty = config.copy(copy_frozen=False).learners(num_learners=0, learner_class=_NoLearner)
         super().__init__(config=empty, module_spec=module_spec)
+        if missing := {"_learner", "_workers", "_worker_manager"} - vars(self).keys():
+            raise _unknown_ray(f"its LearnerGroup has no {min(missing)}")
         self.config, self._learner = config.copy(copy_frozen=False), None
         gpus = max(config.num_gpus_per_learner, 0)
         cpus = int(not gpus) if config.num_cpus_per_learner == "auto" else config.num_cpus_per_learner
@@ -59,6 +69,9 @@ class _LoopbackLearnerGroup(LearnerGroup):
             resources_per_worker={"CPU": cpus, "GPU": gpus, **(config.custom_resources_per_learner or {})},
             max_retries=0,
         )
+        # Before any learner starts, since Ray's own backend would listen everywhere.
+        if not isinstance(getattr(executor, "_backend", None), _FileBackend):
+            raise _unknown_ray("it did not take Wayside's backend")
         executor.set_placement_group(placement_group)
         executor.start(train_cls=config.learner_class, train_cls_kwargs={"config": config, "module_spec": module_spec})
         self._workers = [worker.actor for worker in executor.worker_group.workers]
