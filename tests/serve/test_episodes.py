@@ -213,12 +213,12 @@ def test_requests_at_the_same_moment_keep_to_the_bound(serve):
 
 
 def test_resets_without_a_step_lock_nobody_out_and_lose_nothing(serve):
-    url, flood = serve("logiflow/hard", memory_gb=1e-4), requests.Session()
+    url, flood = serve("logiflow/hard", memory_gb=3e-4), requests.Session()
     running, waiting = (reset(url).json() for _ in range(2))
     step(url, episode_id=running["episode_id"])
     for _ in range(300):
         assert reset(url, flood).ok
-        assert 0 < serve.episodes.bytes_held <= 1e5
+        assert 0 < serve.episodes.bytes_held <= 3e5
     assert serve.episodes.peek(waiting["episode_id"]).loaded is None
     game = Game(LOGIFLOW, LOGIFLOW.options(), TaskSource("hard").draw(waiting["seed"]))
     game.step(game.dialect.read(MOVE))
