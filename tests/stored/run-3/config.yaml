@@ -12,7 +12,7 @@ network:
   hidden:
   - 8
   width: 4
-  heads: 1
+  heads: 4
   sequence_length: 16
   critic_agents: 0
 transforms:
