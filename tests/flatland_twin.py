@@ -71,3 +71,11 @@ class Twin(Engine):
             )
             for agent in self.flatland.agents
         ]
+
+
+def tree_as_array(node, depth):
+    """One of Flatland's trees, depth first, with minus infinity for the nodes that it lacks."""
+    if not isinstance(node, tuple):
+        return np.full(((4 ** (depth + 1) - 1) // 3, 12), -np.inf)
+    below = [tree_as_array(node.childs[branch], depth - 1) for branch in "LFRB" * (depth > 0)]
+    return np.concatenate([[[float(value) for value in node[:12]]], *below])

@@ -5,11 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from wayside_envs.rail.domain import RAIL
 from wayside_envs.rail.dynamics import play
 from wayside_envs.rail.files.reading import read_scenarios
 from wayside_envs.rail.network import EAST, NORTH, SOUTH, WEST, Network, transition_bit
 from wayside_envs.rail.scenario import Stop, Train
-from wayside_envs.rail.simulator import Options, RailSimulator
+from wayside_envs.rail.simulator import Options
 from wayside_envs.rail.state import Railway
 
 NO_FLATLAND = "needs flatland-rl, which .ci/flatland installs in an environment of its own"
@@ -86,7 +87,7 @@ def scripted(actions):
 
 def simulator_for(scenarios, scenes=1, record=False, **options):
     remaining = iter(scenarios)
-    return RailSimulator(scenes, lambda _: next(remaining, None), Options(**options), record)
+    return RAIL.simulator(scenes, lambda _: next(remaining, None), Options(**options), record)
 
 
 def play_out(scenario, baseline, seed=0, **options):

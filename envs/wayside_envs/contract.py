@@ -272,6 +272,10 @@ class Domain(ABC):
     @abstractmethod
     def simulator(self, scenes: int, supply: Supply, options: Any, record: bool = False) -> Simulator: ...
 
+    def baselines_under(self, options: Any) -> Mapping[str, PolicyFactory]:
+        """The rules that can play under these options."""
+        return self.baselines
+
     def referee(self, scenario: Any, options: Any, record: bool = False) -> Simulator:
         """The simulator that judges one episode. It may be slower and truer than the one that trains."""
         scenarios = iter([scenario])

@@ -151,7 +151,10 @@ def _from_name(policy: str | Path, named: Domain | None, assignments: Options) -
     domain = named or domain_of(str(policy))
     baselines, shipped = (baselines_of(domain), shipped_policies(domain)) if domain else ({}, {})
     if domain and policy in baselines:
-        return Player(domain, read_options(domain, assignments), baselines[str(policy)])
+        options = read_options(domain, assignments)
+        if str(policy).removeprefix(f"{domain.name}/") not in (fit := domain.baselines_under(options)):
+            raise InputError(f"{policy}: cannot play under these options; the baselines that can are {', '.join(fit)}")
+        return Player(domain, options, baselines[str(policy)])
     if is_language_model(str(policy), domain):
         if domain is None:
             raise InputError(f"{policy}: name its domain too, as in {domain_names()[-1]}/{LANGUAGE_MODEL}")

@@ -139,7 +139,7 @@ def _check_playing(domain: Domain, options: Settings, sources: list[Source]) -> 
 
 
 def _check_teaching(domain: Domain, options: Settings, records: list[Record]) -> None:
-    for name, baseline in domain.baselines.items():
+    for name, baseline in domain.baselines_under(options).items():
         if name not in domain.steering_baselines:
             with at(f"with the baseline {name} as a teacher", Rule.TEACHING):
                 again = Pupil(domain, options, SCENES, baseline).play([record.scenario for record in records])
@@ -165,7 +165,7 @@ def _check_judging(domain: Domain, options: Settings, source: Source) -> None:
                 (other,) = Judge(domain, options.model_copy(update={name: default})).play([source.draw(0)])
                 scores = other.metrics["score"], record.metrics["score"]
                 require(scores[0] == scores[1], Rule.LEARNING_OPTIONS, f"the score is {scores[0]}, not {scores[1]}")
-    for name, baseline in domain.baselines.items():
+    for name, baseline in domain.baselines_under(options).items():
         with at(f"the baseline {name}", Rule.BASELINES):
             Judge(domain, options, baseline).play([source.draw(0)])
 

@@ -1,8 +1,10 @@
-"""Rules to measure a learned policy against. They see the same observations and run under the same interlocking."""
+"""Rules to measure a learned policy against. They see the same observations and run under the same control."""
 
 import numpy as np
 
 from wayside_envs.contract import Policy, Rows, Simulator
+from wayside_envs.rail.direct.baselines import drive
+from wayside_envs.rail.direct.simulator import DirectSimulator
 from wayside_envs.rail.observation import BRIEF, FEATURES, SHORT, unsquash
 from wayside_envs.rail.scene import ACTIONS, GO, KEEP, PUSH
 
@@ -15,6 +17,8 @@ STAYING_OFF, IMPATIENCE = 300.0, 0.5
 
 def shortest_path(simulator: Simulator, seed: int) -> Policy:
     """Enter as soon as it is safe, keep to the planned route through all stops, and go sooner where that is free."""
+    if isinstance(simulator, DirectSimulator):
+        return drive(simulator, is_careful=False)
 
     def act(rows: Rows) -> np.ndarray:
         must_push = rows.mask[:, PUSH] & (rows.observation[:, OFF_MAP] > 0)
@@ -25,6 +29,8 @@ def shortest_path(simulator: Simulator, seed: int) -> Policy:
 
 def greedy(simulator: Simulator, seed: int) -> Policy:
     """Take the action that costs this train and those behind it the least, by the interlocking's forecast."""
+    if isinstance(simulator, DirectSimulator):
+        return drive(simulator, is_careful=True)
 
     def act(rows: Rows) -> np.ndarray:
         waited = unsquash(rows.observation[:, WAITED], SHORT)

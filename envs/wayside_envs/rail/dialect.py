@@ -3,7 +3,15 @@
 import numpy as np
 
 from wayside_envs.dialect import Agent, Agents, Dialect
+from wayside_envs.rail.direct.scene import ACTIONS
 from wayside_envs.rail.observation import BRIEF, FEATURES, SHORT, unsquash
+
+REPLY = 'Give each train an action. Reply with JSON only: {"actions": [{"agent": NUMBER, "action": "NAME"}, ...]}'
+FLATLAND_RULES = (
+    "You drive trains so that they serve their stops and arrive on time. Two that meet head on are stuck for good. "
+    "move_left, move_forward, move_right: enter the map, or take that way on. stop_moving: halt, or go on waiting. "
+    f"do_nothing: stay off the map, or carry on as before. {REPLY}"
+)
 
 
 class RailDialect(Dialect):
@@ -12,12 +20,22 @@ class RailDialect(Dialect):
         "keep: stay off the map, or keep to the plan. go: enter, or be rid of a wait, and hold nobody up. "
         "push: the same, and hold others up. divert, divert_and_push: take the switch's other exit. "
         "skip_stop: leave out the next stop. An action's cost is the lateness in steps that it adds for all trains. "
-        'Give each train an action. Reply with JSON only: {"actions": [{"agent": NUMBER, "action": "NAME"}, ...]}'
-    )
+    ) + REPLY
 
     @classmethod
     def describe(cls, observation: Agents) -> str:
+        if _has_flatlands_actions(observation):
+            return super().describe(observation)
         return "\n".join(map(_describe_train, observation["agents"]))
+
+    @classmethod
+    def messages(cls, observation: Agents) -> list[dict[str, str]]:
+        system, user = super().messages(observation)
+        return [system | {"content": FLATLAND_RULES} if _has_flatlands_actions(observation) else system, user]
+
+
+def _has_flatlands_actions(observation: Agents) -> bool:
+    return any(train["allowed"][0] in ACTIONS for train in observation["agents"])
 
 
 def _describe_train(train: Agent) -> str:

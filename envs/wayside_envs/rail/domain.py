@@ -9,18 +9,18 @@ from wayside_envs.contract import (
     FileSource,
     Peer,
     PolicyFactory,
-    Simulator,
     Source,
     Spec,
     Supply,
     random_policy,
 )
 from wayside_envs.rail.baselines import greedy, shortest_path
+from wayside_envs.rail.direct.simulator import DirectSimulator, direct_spec
 from wayside_envs.rail.files.reading import read_scenarios
 from wayside_envs.rail.generators.source import GeneratedSource, GeneratorSettings
 from wayside_envs.rail.planner.policy import planner
 from wayside_envs.rail.scenario import Scenario
-from wayside_envs.rail.simulator import SPEC, Options, RailSimulator
+from wayside_envs.rail.simulator import SPEC, Options, RailBatch, RailSimulator
 from wayside_envs.rail.state import PENALTIES
 
 HELD_OUT = {"network_seed": 1_000_000, "networks": 16}
@@ -65,7 +65,11 @@ class Rail(Domain):
     pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}
 
     def spec(self, options: Options) -> Spec:
-        return SPEC
+        return direct_spec(options) if options.control == "flatland" else SPEC
+
+    def baselines_under(self, options: Options) -> Mapping[str, PolicyFactory]:
+        unfit = self.steering_baselines if options.control == "flatland" else ()
+        return {name: rule for name, rule in self.baselines.items() if name not in unfit}
 
     def sources(self, scenarios: str | Path | Mapping[str, Any], options: Options) -> list[Source]:
         if isinstance(scenarios, Path):
@@ -74,8 +78,8 @@ class Rail(Domain):
             return [_built_in(scenarios)]
         return [GeneratedSource(GeneratorSettings.model_validate(scenarios))]
 
-    def simulator(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> Simulator:
-        return RailSimulator(scenes, supply, options, record)
+    def simulator(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> RailBatch[Any]:
+        return (DirectSimulator if options.control == "flatland" else RailSimulator)(scenes, supply, options, record)
 
     def bench_source(self, agents: int) -> Source:
         return _built_in("medium" if agents < 100 else "huge", trains=agents)

@@ -51,6 +51,11 @@ def flatland_action(scene: Scene, index: int) -> int:
         if at_exit(train) and (is_early or first_in_line(scene, journey).train != index):
             return STOP
     beyond = node.exits[0] if journey.at == journey.berth + 1 else scene.visits[journey.at - 1].node
+    return action_towards(node, beyond)
+
+
+@inline
+def action_towards(node: Record, beyond: int) -> int:
     return FORWARD if node.after[FORWARD] == beyond else LEFT if node.after[LEFT] == beyond else RIGHT
 
 

@@ -7,11 +7,10 @@ import numpy as np
 
 from wayside_envs.compiled import entry
 from wayside_envs.contract import CHOOSING, PolicyFactory, Rows
-from wayside_envs.rail.interlocking import flatland_action
-from wayside_envs.rail.network import DO_NOTHING
+from wayside_envs.rail.domain import RAIL
 from wayside_envs.rail.scenario import RandomState, Scenario
-from wayside_envs.rail.scene import KEEP, Scene
-from wayside_envs.rail.simulator import Options, RailSimulator
+from wayside_envs.rail.scene import KEEP
+from wayside_envs.rail.simulator import Options
 from wayside_envs.rail.state import activate
 
 
@@ -21,7 +20,7 @@ class Lockstep:
     def __init__(self, scenario: Scenario, options: Options, baseline: PolicyFactory, seed: int) -> None:
         unforeseen = replace(scenario, malfunctions=(), random_state=RandomState.draw(np.random.default_rng(0)))
         remaining = iter([unforeseen])
-        self._simulator = RailSimulator(1, lambda _: next(remaining, None), options)
+        self._simulator = RAIL.simulator(1, lambda _: next(remaining, None), options)
         self._policy = baseline(self._simulator, seed)
         self._rows = self._simulator.step(np.zeros(0, np.int64), most_steps=0)
         self._unseen: list[Rows] = []
@@ -37,9 +36,7 @@ class Lockstep:
             choices = self._policy(Rows.concatenate(self._unseen))
             self._unseen.clear()
             self._rows = self._simulator.step(choices[-len(self._rows.agent) :], most_steps=0)
-        actions = np.full(len(self.scene.journeys), DO_NOTHING, np.int8)
-        _read_signals(self.scene, actions)
-        return actions
+        return self._simulator.next_actions(0)
 
     def advance(self, broken: Mapping[int, int]) -> None:
         """Take that step. `broken` has the trains that were out of order in it, and for how many more steps."""
@@ -50,13 +47,6 @@ class Lockstep:
         self._rows = self._simulator.step(np.full(len(self._rows.agent), KEEP), most_steps=1)
         if len(self._rows.agent):
             self._unseen.append(self._rows)
-
-
-@entry
-def _read_signals(scene: Scene, actions: np.ndarray) -> None:
-    for place in range(scene.railway.episode[0].active):
-        index = scene.railway.active[place]
-        actions[index] = flatland_action(scene, index)
 
 
 @entry

@@ -47,6 +47,10 @@ def transition_bit(heading: int, leaving: int) -> int:
     return 1 << (15 - 4 * heading - leaving)
 
 
+DIAMOND = sum(transition_bit(heading, heading) for heading in range(4))
+"""The code of a crossing without switches."""
+
+
 class Network:
     """A grid of Flatland's 16-bit cell codes, with its level-free crossings and stations.
 

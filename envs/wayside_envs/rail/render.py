@@ -1,6 +1,7 @@
 """A railway as a dispatcher's panel: track, platforms, and each train with the reason why it waits."""
 
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,9 +30,10 @@ from wayside_envs.drawing import (
     first_state,
 )
 from wayside_envs.rail import state as flatland
+from wayside_envs.rail.direct.scene import Scene as DirectScene
 from wayside_envs.rail.network import EAST, NORTH, NOWHERE, OFFSETS, Cell, Network
 from wayside_envs.rail.scene import NONE, Scene
-from wayside_envs.rail.simulator import RailSimulator
+from wayside_envs.rail.simulator import RailBatch
 
 STATES = {
     "running": State("Running", BLUE, "wagon"),
@@ -51,6 +53,13 @@ STATES = {
     "broken early": State("Not yet due", GREY, "hidden", "It departs at {leaves}, and is broken down for {down} more."),
     "arrived": State("Arrived", GREY, "hidden"),
 }
+DIRECT_STATES = STATES | {
+    "blocked": State("Waiting", AMBER, "wagon", "{other} is in the way.", trouble=True),
+    "giving way": State("Deadlocked", SLATE, "wagon", "It can never move again: {other} is in the way.", trouble=True),
+    "braking": State("Halted", AMBER, "wagon", "It has been told to stop, or lost its next cell to another train."),
+    "no path": State("Not let in", SLATE, "crate", "Ready, but it has had no way in yet.", trouble=True),
+}
+"""Under Flatland's own actions, the same four slots have other causes."""
 TRACK, PLATFORM, BRIDGE, TRAIN = Size(0.12, 1), Size(0.85, 4), Size(0.45, 0), Size(0.55, 5)
 CORRIDOR = 3.6
 """Wide enough to take in the other platforms of a station, in cells."""
@@ -59,7 +68,7 @@ CORRIDOR = 3.6
 class RailViewer(Viewer):
     """Way `2 * node + exit` leads through a node's cell to one of its two exits."""
 
-    simulator: RailSimulator
+    simulator: RailBatch[Any]
 
     def reset(self) -> Rows:
         return self.simulator.step(np.zeros(0, np.int64), most_steps=0)
@@ -94,7 +103,7 @@ class RailViewer(Viewer):
         ]
         trains = Layer(
             names=[f"Train {index}" for index in range(scenario.agent_count)],
-            states=list(STATES.values()),
+            states=list((DIRECT_STATES if self.simulator.options.control == "flatland" else STATES).values()),
             size=TRAIN,
             facts=_facts([landmark.name for landmark in landmarks]),
             goals=[goals[origin + 1 : target + 1] for origin, target in scenario.trains[["origin", "target"]].tolist()],
@@ -105,27 +114,25 @@ class RailViewer(Viewer):
         scene, now, station_of_stop = self.simulator.scenes[0], self.time(), self._stations[1]
         trains, journeys, nodes = scene.railway.trains, scene.journeys, scene.railway.nodes
         on_map, arrived = trains["node"] != NOWHERE, trains["state"] == flatland.DONE
-        # A train on the map always has a route. What is read here for the others is not used.
-        here, beyond = scene.visits.take(journeys["at"]), scene.visits.take(journeys["at"] - 1)
+        intent = _driven(scene) if isinstance(scene, DirectScene) else _planned(scene)
         node = np.where(on_map, trains["node"], np.where(arrived, trains["wanted"], trains["start"]))
-        halts = on_map & (here["halt_until"] != NONE)
+        halts = on_map & (intent.halt_until != NONE)
         origin = trains["origin"]
-        stop = np.where(on_map, origin + here["stop"], np.where(arrived, trains["target"], origin + 1))
+        stop = np.where(on_map, origin + intent.stop, np.where(arrived, trains["target"], origin + 1))
         due = scene.railway.stops["latest_arrival"][stop]
         other = np.where(on_map, journeys["waits_for"], scene.railway.holder[nodes["resource"][node]])
-        in_the_way = nodes["block"][trains["node"][other]] == beyond["block"]
-        state = _states(scene, other, in_the_way & on_map[other], halts, now > due)
+        state = _states(scene, other, intent.is_blocked & on_map[other], halts, now > due)
         within = (trains["distance"] + trains["top_speed"] / 2) / trains["speed_unit"]
         return [
             {
                 "state": state,
-                "way": 2 * node + (on_map & (nodes["exits"][node, 1] == beyond["node"])),
+                "way": 2 * node + (on_map & (nodes["exits"][node, 1] == intent.beyond)),
                 "along": np.where(on_map, np.minimum(within, 0.8), 0.5),
                 "origin": station_of_stop[origin],
                 "target": station_of_stop[trains["target"]],
                 "stop": np.where(arrived, NONE, station_of_stop[stop]),
                 "due": np.where(arrived, NONE, np.maximum(due, 0)),
-                "leaves": np.maximum(np.where(halts, here["halt_until"], np.where(on_map, 0, trains["departure"])), 0),
+                "leaves": np.maximum(np.where(halts, intent.halt_until, np.where(on_map, 0, trains["departure"])), 0),
                 "speed": trains["top_speed"] / trains["speed_unit"],
                 "penalty": np.where(arrived | scene.railway.episode[0]["over"], -trains["penalties"].sum(axis=1), NONE),
                 "other": np.where(_WAITS_FOR_A_TRAIN[state], other, NONE),
@@ -155,10 +162,35 @@ class RailViewer(Viewer):
         return landmarks, np.array(station_of_stop)
 
 
+class Intent(NamedTuple):
+    """By train. What it holds for those off the map is not used."""
+
+    beyond: np.ndarray
+    stop: np.ndarray
+    halt_until: np.ndarray
+    is_blocked: np.ndarray
+    """Of a train that waits for another: whether that one just has to move on."""
+
+
+def _planned(scene: Scene) -> Intent:
+    here, beyond = scene.visits.take(scene.journeys["at"]), scene.visits.take(scene.journeys["at"] - 1)
+    others_block = scene.railway.nodes["block"][scene.railway.trains["node"][scene.journeys["waits_for"]]]
+    return Intent(beyond["node"], here["stop"], here["halt_until"], others_block == beyond["block"])
+
+
+def _driven(scene: DirectScene) -> Intent:
+    journeys = scene.journeys
+    leaves = np.maximum(scene.railway.stops["earliest_departure"][journeys["calling"]], 0)
+    halt_until = np.where(journeys["calling"] == NONE, NONE, leaves)
+    return Intent(journeys["beyond"], journeys["stop"], halt_until, ~journeys["deadlocked"])
+
+
 _WAITS_FOR_A_TRAIN = np.array(["{other}" in state.why for state in STATES.values()])
 
 
-def _states(scene: Scene, other: np.ndarray, in_the_way: np.ndarray, halts: np.ndarray, late: np.ndarray) -> np.ndarray:
+def _states(
+    scene: Scene | DirectScene, other: np.ndarray, in_the_way: np.ndarray, halts: np.ndarray, late: np.ndarray
+) -> np.ndarray:
     state, journeys = scene.railway.trains["state"], scene.journeys
     departure, now = scene.railway.trains["departure"], scene.railway.episode[0]["step"]
     stands, ready = state == flatland.STOPPED, state == flatland.READY

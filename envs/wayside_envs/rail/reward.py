@@ -65,18 +65,18 @@ def settle_unfinished(railway: Railway) -> None:
         train = railway.trains[index]
         if train.state == DONE:
             continue
-        running_time = _running_time(train, stops[train.target], platforms, railway.cells_to)
+        steps = running_time(train, stops[train.target], platforms, railway.cells_to)
         if train.node == NOWHERE:
-            train.penalties[CANCELLED] = -episode.weights[CANCELLED] * running_time
+            train.penalties[CANCELLED] = -episode.weights[CANCELLED] * steps
         else:
-            slack = stops[train.target].latest_arrival - episode.step - running_time
+            slack = stops[train.target].latest_arrival - episode.step - steps
             train.penalties[NOT_ARRIVED] = min(-episode.weights[NOT_ARRIVED], slack)
             close_visit(train, stops, platforms, episode, False)
         _settle_stops(train, stops, platforms, episode)
 
 
 @kernel
-def _running_time(train: Record, target: Record, platforms: np.ndarray, cells_to: np.ndarray) -> int:
+def running_time(train: Record, target: Record, platforms: np.ndarray, cells_to: np.ndarray) -> int:
     """As Flatland has it: both end cells count, stops do not, and a target out of reach takes no time."""
     node = train.start if train.node == NOWHERE else train.node
     cells = UNREACHABLE
@@ -85,14 +85,21 @@ def _running_time(train: Record, target: Record, platforms: np.ndarray, cells_to
     return 0 if cells == UNREACHABLE else -(-(cells + 1) * train.speed_unit // train.top_speed)
 
 
+@inline
+def best_call(stop: Record, platforms: np.ndarray) -> tuple[float, float]:
+    """The penalties for being late and early at a stop. The first is minus infinity if it has not been served."""
+    late, early = -np.inf, 0.0
+    for place in range(stop.first_platform, stop.end_platform):
+        platform = platforms[place]
+        if platform.halted and platform.late + platform.early > late + early:
+            late, early = platform.late, platform.early
+    return late, early
+
+
 @kernel
 def _settle_stops(train: Record, stops: np.ndarray, platforms: np.ndarray, episode: Record) -> None:
     for number in range(train.origin + 1, train.target):
-        late, early = -np.inf, 0.0
-        for place in range(stops[number].first_platform, stops[number].end_platform):
-            platform = platforms[place]
-            if platform.halted and platform.late + platform.early > late + early:
-                late, early = platform.late, platform.early
+        late, early = best_call(stops[number], platforms)
         if late == -np.inf:
             train.penalties[STOP_MISSED] -= episode.weights[STOP_MISSED]
         else:

@@ -1,14 +1,16 @@
 """The rail domain's batched simulator."""
 
+from abc import abstractmethod
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from wayside_envs.batch import SceneBatch, Table
 from wayside_envs.contract import Rows, Settings, Spec, Supply
 from wayside_envs.rail.files.writing import write_played
+from wayside_envs.rail.network import DO_NOTHING
 from wayside_envs.rail.observation import FEATURES, SUMMARY
 from wayside_envs.rail.reward import metrics
 from wayside_envs.rail.routing import survey
@@ -16,12 +18,14 @@ from wayside_envs.rail.scenario import MAX_STEPS, Scenario
 from wayside_envs.rail.scene import ACTIONS, CALL, CONTROL, DRAFT, JOURNEY, NONE, VISIT, Scene
 from wayside_envs.rail.shaping import REWARD_PARTS
 from wayside_envs.rail.state import Railway
-from wayside_envs.rail.stepping import FORECAST_AGE, advance
+from wayside_envs.rail.stepping import FORECAST_AGE, advance, read_signals
 
 SPEC = Spec(len(FEATURES), len(SUMMARY), ACTIONS, groups=("train",), features=FEATURES, reward_parts=REWARD_PARTS)
 SHARED_DRAFT = 4096
 DETOUR_MARGIN = 256
 """Cells by which a route can grow beyond the longest in the timetable."""
+
+AnyScene = TypeVar("AnyScene", bound=Any)
 
 
 class Options(Settings):
@@ -29,6 +33,27 @@ class Options(Settings):
     """Which of Flatland's sets of penalties makes the score."""
     blame: float = Field(default=1.0, ge=0, le=100)
     """The share of what other trains lose by waiting for it that a train pays. It affects learning, not the score."""
+    control: Literal["interlocking", "flatland"] = "interlocking"
+    """Whether trains choose among safe routes, or take Flatland's own five actions and can deadlock."""
+    ask: Literal["choices", "always"] = "choices"
+    """Under `control: flatland`: whether a train is asked only at junctions, stops and its origin, or in every step."""
+    observation: Literal["routes", "tree"] = "routes"
+    """Under `control: flatland`: ours, or Flatland's tree observation."""
+    tree_depth: int = Field(default=2, ge=1, le=4)
+    """The tree observation's `max_depth`."""
+    prediction_depth: int = Field(default=0, ge=0, le=500)
+    """The `max_depth` of the tree's shortest-path predictor, or 0 for none. That of flatland-rl 4.3.0 has no effect."""
+
+    @model_validator(mode="after")
+    def _has_no_idle_setting(self) -> Self:
+        for names, switch, needed in (
+            (("ask", "observation"), "control", "flatland"),
+            (("tree_depth", "prediction_depth"), "observation", "tree"),
+        ):
+            for name in names:
+                if getattr(self, name) != Options.model_fields[name].default and getattr(self, switch) != needed:
+                    raise ValueError(f"{name}: {getattr(self, name)} needs {switch}: {needed}")
+        return self
 
 
 def start_scene(scenario: Scenario, rewards: str, record: bool, drafts: np.ndarray) -> Scene:
@@ -55,11 +80,12 @@ def start_scene(scenario: Scenario, rewards: str, record: bool, drafts: np.ndarr
     )
 
 
-class RailSimulator(SceneBatch[Scene]):
-    def __init__(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> None:
-        super().__init__(SPEC, scenes, supply)
+class RailBatch(SceneBatch[AnyScene]):
+    """What the simulators of both kinds of control share. Their scenes have a `railway` and a `log`."""
+
+    def __init__(self, spec: Spec, scenes: int, supply: Supply, options: Options, record: bool) -> None:
+        super().__init__(spec, scenes, supply)
         self.options, self._record = options, record
-        self._drafts = np.empty(SHARED_DRAFT, DRAFT)
         self._most_steps = MAX_STEPS
 
     def step(self, actions: np.ndarray, most_steps: int = MAX_STEPS) -> Rows:
@@ -67,14 +93,12 @@ class RailSimulator(SceneBatch[Scene]):
         self._most_steps = most_steps
         return super().step(actions)
 
-    def start_scene(self, scenario: Scenario) -> Scene:
-        return start_scene(scenario, self.options.rewards, self._record, self._drafts)
-
-    def advance(self, scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table) -> tuple[int, int]:
-        return advance(scenes, running, choices, table, self.options.blame, self._most_steps)
-
     def metrics(self, scene: int) -> dict[str, float]:
         return metrics(self.scenes[scene].railway)
+
+    @abstractmethod
+    def next_actions(self, scene: int) -> np.ndarray:
+        """Flatland's action for each train in the coming step, once the choices have been made."""
 
     def actions(self, scene: int) -> np.ndarray:
         """Flatland's actions so far, a row a step and a column a train. Needs `record=True`."""
@@ -84,3 +108,22 @@ class RailSimulator(SceneBatch[Scene]):
         """The scenario goes beside the actions, since they hold only under its own malfunctions."""
         write_played(self.scenarios[scene], stem.with_name(f"{stem.name}.pkl"))
         np.save(stem.with_name(f"{stem.name}.npy"), self.actions(scene))
+
+
+class RailSimulator(RailBatch[Scene]):
+    """Under the interlocking."""
+
+    def __init__(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> None:
+        super().__init__(SPEC, scenes, supply, options, record)
+        self._drafts = np.empty(SHARED_DRAFT, DRAFT)
+
+    def start_scene(self, scenario: Scenario) -> Scene:
+        return start_scene(scenario, self.options.rewards, self._record, self._drafts)
+
+    def advance(self, scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table) -> tuple[int, int]:
+        return advance(scenes, running, choices, table, self.options.blame, self._most_steps)
+
+    def next_actions(self, scene: int) -> np.ndarray:
+        actions = np.full(len(self.scenes[scene].journeys), DO_NOTHING, np.int8)
+        read_signals(self.scenes[scene], actions)
+        return actions

@@ -43,6 +43,13 @@ def advance(
     return rows, train_steps
 
 
+@entry
+def read_signals(scene: Scene, actions: np.ndarray) -> None:
+    for place in range(scene.railway.episode[0].active):
+        index = scene.railway.active[place]
+        actions[index] = flatland_action(scene, index)
+
+
 @kernel
 def _run_to_next_choice(scene: Scene, table: Table, rows: int, blame_weight: float, last_step: int) -> int:
     railway, episode, asked = scene.railway, scene.railway.episode[0], False

@@ -86,6 +86,8 @@ def build_experiment(name: str, document: Document, opener: Callable[..., list[S
         if rule not in domain.baselines:
             cause = f"{domain.name} has no baseline {rule!r}; it has {', '.join(domain.baselines)}"
             raise document.error(("validation", "baselines", index), cause)
+        if rule not in domain.baselines_under(options):
+            raise document.error(("validation", "baselines", index), f"{rule} cannot play under these options")
 
     def open_entries(entries: list[Any], key: Key) -> list[Source]:
         sources = []

@@ -10,7 +10,7 @@ from wayside.judging.lineup import Scenarios, open_scenarios
 from wayside.judging.matches import Progress, Results, play_all
 from wayside.judging.pareto import trace_front
 from wayside.judging.statistics import metric_means
-from wayside.player import Options, Player, baselines_of, fetched, find_export, load_player
+from wayside.player import Options, Player, fetched, find_export, load_player
 from wayside.policy.description import Acting
 from wayside.reports import sections
 from wayside.reports.history import History
@@ -69,7 +69,8 @@ def _judge(
     player: Player, sources: Mapping[str, Source], seeds: Sequence[int], workers: int | None, progress: Progress | None
 ) -> list[Markup]:
     domain = player.domain
-    rules = {name: player._replace(factory=rule) for name, rule in baselines_of(domain).items()}
+    fit = domain.baselines_under(player.options)
+    rules = {f"{domain.name}/{name}": player._replace(factory=rule) for name, rule in fit.items()}
     results = play_all({POLICY_LABEL: player, **rules}, sources, seeds, workers, appraise=False, progress=progress)
     parts = [sections.verdict(results), sections.scaling(results)]
     if domain.penalties:

@@ -28,7 +28,7 @@ class Validator:
         settings, domain = experiment.config.validation, experiment.domain
         self._seeds = range(record.first_seed, record.first_seed + settings.episodes)
         self._suite = list(product(experiment.validation, self._seeds))
-        names = domain.baselines if settings.baselines is None else settings.baselines
+        names = domain.baselines_under(experiment.options) if settings.baselines is None else settings.baselines
         self.baselines = {f"{domain.name}/{name}": domain.baselines[name] for name in names}
         self._began, self._baseline_seconds = time.monotonic(), 0.0
 

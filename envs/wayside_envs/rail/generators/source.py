@@ -21,7 +21,7 @@ from wayside_envs.ranges import Ranged, ends, pick, span
 DEPARTURE_DELAY = 2, 5
 CACHE_BYTES = 1 << 30
 """Room for the default pool of the largest networks."""
-NETWORK_FIELDS = "stations", "single_track", "networks", "network_seed"
+NETWORK_FIELDS = "stations", "single_track", "compact", "networks", "network_seed"
 
 
 def _quotient(value: Any) -> Any:
@@ -48,6 +48,8 @@ class GeneratorSettings(Settings):
     """The stations of a generated network. A range is drawn from for each network."""
     single_track: Ranged[Share] = 0.3
     """The share of a generated network's length that is single track. A range is drawn from for each network."""
+    compact: bool = False
+    """Stations as close as they can be and only flat crossings, as on the crowded maps of Flatland 3."""
     networks: int = Field(8, ge=1, le=1_000_000)
     """How many generated networks the scenarios are spread over."""
     network_seed: int = Field(0, ge=0, lt=2**32)
@@ -88,6 +90,7 @@ class GeneratedSource:
         network = self._map or _pool_network(
             ends(settings.stations),
             ends(settings.single_track),
+            settings.compact,
             settings.network_seed,
             int(rng.integers(settings.networks)),
         )
@@ -143,9 +146,11 @@ def _table_bytes(network: Network) -> int:
 
 
 @cachetools.cached(cachetools.LRUCache(CACHE_BYTES, _table_bytes))
-def _pool_network(stations: tuple[int, int], single_track: tuple[float, float], pool: int, index: int) -> Network:
+def _pool_network(
+    stations: tuple[int, int], single_track: tuple[float, float], compact: bool, pool: int, index: int
+) -> Network:
     rng = np.random.default_rng(np.random.SeedSequence(pool, spawn_key=(index,)))
-    return generate_network(pick(stations, rng), rng.uniform(*single_track), rng)
+    return generate_network(pick(stations, rng), rng.uniform(*single_track), rng, compact)
 
 
 def _describe(settings: GeneratorSettings) -> str:
@@ -153,6 +158,7 @@ def _describe(settings: GeneratorSettings) -> str:
         settings.map.stem if settings.map else f"{span(settings.stations)} stations",
         "+".join(settings.scene) if isinstance(settings.scene, tuple) else settings.scene,
         "1 train" if ends(settings.trains) == (1, 1) else f"{span(settings.trains)} trains",
+        settings.compact and "compact",
         settings.period and f"every {span(settings.period)}",
         ends(settings.malfunction_rate)[1] and "breakdowns",
         ends(settings.departure_delay_rate)[1] and "delays",

@@ -1,7 +1,5 @@
 """The planner as a baseline: it rewrites the plans in the interlocking, and tells every train to keep to its own."""
 
-from typing import cast
-
 import numpy as np
 
 from wayside_envs.contract import CHOOSING, Policy, Rows, Simulator
@@ -24,7 +22,9 @@ def planner(simulator: Simulator, seed: int, tuning: Tuning = DEFAULTS) -> Polic
         least = 1 if name == "group" else 0
         if not value >= least:
             raise InputError(f"the planner's {name} is {value}; it must be at least {least}")
-    scenes = cast(RailSimulator, simulator).scenes
+    if not isinstance(simulator, RailSimulator):
+        raise InputError("rail/planner plans in the interlocking, so it cannot play under control: flatland")
+    scenes = simulator.scenes
     dispatchers: dict[int, Dispatcher] = {}
 
     def act(rows: Rows) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The option `control: flatland`: policies drive with Flatland's own actions, and nothing keeps them apart."""

@@ -1,0 +1,30 @@
+"""The rules under Flatland's own actions. They read `observation: routes`, whichever the policy gets."""
+
+import numpy as np
+
+from wayside_envs.contract import Policy, Rows
+from wayside_envs.rail.direct import observation as seen
+from wayside_envs.rail.direct.simulator import DirectSimulator
+from wayside_envs.rail.network import DO_NOTHING, STOP
+
+OFF_MAP, AT_PLATFORM, EARLY, WAITED = map(seen.FEATURES.index, ("off_map", "at_platform", "early", "waited"))
+SHORT_DETOUR = 0.8
+"""Ten cells, squashed. `greedy` goes this far out of its way at once, and further the longer it has waited."""
+
+
+def drive(simulator: DirectSimulator, is_careful: bool) -> Policy:
+    """Serve every stop, and take the cheapest way. A careful train takes only one on which it can let others pass."""
+
+    def act(rows: Rows) -> np.ndarray:
+        routes = simulator.routes(rows)
+        ways = routes[:, seen.COMMON :].reshape(len(routes), seen.ACTION_COUNT, seen.WAY_SIZE)
+        is_open = rows.mask & (ways[..., seen.MOVES] > 0) & (routes[:, [AT_PLATFORM]] + routes[:, [EARLY]] == 0)
+        is_open[:, DO_NOTHING] = False
+        if is_careful:
+            is_open &= ways[..., seen.REFUGE] > 0
+            is_open &= ways[..., [seen.OCCUPIED, seen.RIVAL_FIRST, seen.DEADLOCK_NEAR]].sum(axis=2) == 0
+            is_open &= ways[..., seen.DETOUR] <= np.maximum(routes[:, [WAITED]], SHORT_DETOUR)
+        waiting = np.where(rows.mask[:, STOP] & (routes[:, OFF_MAP] == 0), STOP, DO_NOTHING)
+        return np.where(is_open.any(axis=1), np.where(is_open, ways[..., seen.DETOUR], np.inf).argmin(axis=1), waiting)
+
+    return act
