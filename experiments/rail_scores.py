@@ -16,7 +16,7 @@ from wayside_envs.rail.simulator import RailSimulator
 from wayside_envs.rail.state import STOP_MISSED
 
 POLICIES = ["rail/random", "rail/shortest-path", "rail/greedy", "rail/pretrained", "rail/planner"]
-FIGURES = "score", "score without stop penalties", "arrived", "seconds"
+FIGURES = "score", "score without stop penalties", "arrived", "cancelled", "stops served", "seconds"
 
 
 def play(policy_name: str, scenario: Scenario) -> list[float]:
@@ -28,7 +28,12 @@ def play(policy_name: str, scenario: Scenario) -> list[float]:
     metrics, limit = rows.episodes[0].metrics, scenario.max_steps
     others = simulator.scenes[0].railway.trains["penalties"][:, :STOP_MISSED].sum(axis=1)
     without_stops = 1 + np.maximum(others, -limit).mean() / limit
-    return [metrics["score"], without_stops, metrics["arrived"], time.process_time() - start]
+    return [
+        metrics["score"],
+        without_stops,
+        *(metrics[name] for name in ("arrived", "cancelled", "stops_served")),
+        time.process_time() - start,
+    ]
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import flatland
+import numpy as np
 from flatland.envs.observations import FullEnvObservation
 from flatland.envs.rail_env import RailEnv
 from flatland.envs.rail_env_action import RailEnvActions
@@ -47,24 +48,28 @@ class Policy(RailEnvPolicy):
         self._player = load_player(policy, RAIL, options or {})
         self._seed = seed
         self._episode: tuple[RailEnv, Lockstep] | None = None
+        self._actions = np.zeros(0, np.int8)
 
     def act_many(self, handles: list[int], observations: Sequence[Any], **kwargs: Any) -> dict[int, RailEnvActions]:
         env = observations[0]
         if not isinstance(env, RailEnv):
             raise InputError(f"the environment's observation builder must be {__name__}.Observation")
-        actions = self._mirror_of(env).actions().tolist()
+        self._actions = self._mirror_of(env).actions()
+        actions = self._actions.tolist()
         return {handle: ACTIONS[actions[handle]] for handle in handles}
 
     def _mirror_of(self, env: RailEnv) -> Lockstep:
         step = env._elapsed_steps
-        if step == 0:
+        if step == 0 or self._episode is None or self._episode[0] is not env:
             _, options, factory = self._player
             self._episode = env, Lockstep(read_scenario(env), cast(Options, options), factory, self._seed)
-        if self._episode is None or self._episode[0] is not env or step - self._episode[1].step not in (0, 1):
-            raise DivergenceError(f"asked to act at step {step}, but a policy must play an episode from step 0 on")
+        if step - self._episode[1].step not in (0, 1):
+            raise DivergenceError(
+                f"asked to act at step {step}, but the last was {self._episode[1].step}; none may be left out"
+            )
         mirror = self._episode[1]
         if step > mirror.step:
-            follow(env, mirror)
+            follow(env, mirror, self._actions)
         return mirror
 
 

@@ -101,7 +101,7 @@ def test_saved_actions_never_replace_a_stored_scenario(stored_line):
         save("line.pkl")
     assert ObjectStore.objects == original
     save(stored_line)
-    assert ObjectStore.objects.keys() == {"set/line.pkl", "set/line.npy"}
+    assert ObjectStore.objects.keys() == {"set/line.pkl", "set/line.npy", "set/line.times.csv"}
     assert ObjectStore.objects["set/line.pkl"] == original["set/line.pkl"]
 
 

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+import wayside
 from tracks import draw, passing_loop, play_out, simulator_for, train
 from wayside.player import load_player
+from wayside_envs.checking import check_domain
 from wayside_envs.contract import CHOOSING, ENDED, random_policy
 from wayside_envs.dialect import Game
 from wayside_envs.errors import InputError
@@ -14,7 +16,9 @@ from wayside_envs.rail.direct.observation import COMMON, ENTITY_FEATURES, FEATUR
 from wayside_envs.rail.direct.shaping import REWARD_UNIT
 from wayside_envs.rail.domain import RAIL
 from wayside_envs.rail.dynamics import play
+from wayside_envs.rail.files.writing import write_scenario
 from wayside_envs.rail.network import EAST, FORWARD, NORTH, RIGHT, SOUTH, STOP, WEST, Network, transition_bit
+from wayside_envs.rail.render import RailViewer
 from wayside_envs.rail.reward import metrics
 from wayside_envs.rail.scenario import Scenario
 from wayside_envs.rail.simulator import Options
@@ -150,3 +154,26 @@ def test_compact_networks_are_smaller_and_every_train_can_run(seed):
     alone = Scenario.build("alone", compact.network, [compact.train(0)], compact.max_steps)
     assert play_out(alone, shortest_path, control="flatland")[0]["arrived"] == 1
     assert (compact.network.nodes["exits"][:, 0] >= 0).all()
+
+
+@pytest.mark.parametrize("changes", [{}, {"observation": "tree", "prediction_depth": 10, "ask": "always"}])
+def test_it_keeps_the_contract(changes):
+    check_domain(RAIL, CROWDED | {"trains": 4, "speeds": [1], "closures": 1}, {"control": "flatland", **changes})
+
+
+def test_a_replay_shows_a_deadlock_and_the_pettingzoo_view_plays_one(tmp_path):
+    write_scenario(meeting(LINE), path := tmp_path / "meeting.pkl")
+    viewer = RailViewer(simulator := simulator_for([meeting(LINE)], control="flatland"))
+    rows, policy = viewer.reset(), shortest_path(simulator, 0)
+    while not rows.episodes:
+        rows = viewer.step(policy(rows))
+    [trains], [frame] = viewer.chart().layers, viewer.frame()
+    assert [trains.states[state].name for state in frame["state"]] == ["Deadlocked"] * 2
+
+    env, steps = wayside.make(path, domain="rail", options={"control": "flatland", "ask": "always"}), 0
+    env.reset(seed=0)
+    while env.agents:
+        assert env.action_space(env.agents[0]).n == 5
+        env.step(dict.fromkeys(env.agents, FORWARD))
+        steps += 1
+    assert steps == 9

@@ -158,8 +158,6 @@ def test_changed_actions_and_missed_steps_are_errors(tmp_path):
     env.step(dict.fromkeys(act(policy, env), RailEnvActions.STOP_MOVING))
     with pytest.raises(DivergenceError, match=r"after step \d+, Flatland has train \d+ stopped at .* should be moving"):
         act(policy, env)
-    with pytest.raises(DivergenceError, match="from step 0"):
-        act(ShortestPath(), env)
 
     env = load(path)
     act(policy, env)

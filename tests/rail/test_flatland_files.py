@@ -85,15 +85,16 @@ def flatlands(env):
         yield agent.targets, agent.latest_arrival, 0
 
     def generators(effect):
+        unconditional = None, False, False, None
         if isinstance(effect, MultiEffectsGeneratorWrapped):
             for part in effect.effects_generators:
                 yield from generators(part)
         elif isinstance(effect, IntermediateStopMalfunctionEffectsGenerator):
-            yield *effect._malfunction_generator.MFP, True, effect._earliest_condition or 0, None, 0, None
+            yield *effect._malfunction_generator.MFP, True, effect._earliest_condition or 0, None, 0, *unconditional
         elif isinstance(effect, MalfunctionEffectsGenerator):
             source = effect.malfunction_generator
             block = source._cached_random_state
-            yield *source.MFP, False, 0, plain_state(block and block[1:]), source._rand_idx, None
+            yield *source.MFP, False, 0, plain_state(block and block[1:]), source._rand_idx, *unconditional
 
     return {
         "grid": env.rail.grid.tolist(),
@@ -221,28 +222,26 @@ def with_first_agent(**fields):
     return lambda state: state["agents"].__setitem__(0, state["agents"][0]._replace(**fields))
 
 
-CONDITIONAL = ConditionalMalfunctionEffectsGenerator(0.1, 1, 2).__getstate__()
+CONDITIONAL = ConditionalMalfunctionEffectsGenerator(0.1, 1, 2, condition=lambda agent, step: True).__getstate__()
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda s: s.update(effects_generator=CONDITIONAL), "ConditionalMalfunctionEffectsGenerator' is not modelled"),
+        (lambda s: s.update(effects_generator=CONDITIONAL), "the breakdown condition .* is code"),
         (lambda s: s.update(effects_generator={"cls": "mine.Weather"}), "'mine.Weather' is not modelled"),
         (lambda s: s["effects_generator"]["specs"]["args"][0]["specs"]["kwargs"].update(most=1), "'most' is not"),
         (lambda s: s.update(effects_generator=None, malfunction_cached_rand=np.ones(9)), "malfunction_cached_rand"),
-        (lambda s: s.update(elapsed_steps=4), "mid-episode, at step 4"),
-        (lambda s: s["dones"].update({0: True}), "marked done"),
+        (lambda s: s.update(elapsed_steps=10**6), "the number of steps taken is"),
+        (lambda s: s["dones"].update({"__all__": True}), "after the end of its episode"),
         (lambda s: s.update(max_episode_steps=None), "no step limit"),
         (lambda s: s.update(agents_static=[]), "agents_static"),
         (lambda s: s.update(level_free_positions=[[1, 2]]), "must be tuples"),
         (lambda s: s.update(np_random_state=("PCG64", 1, 2)), "np_random_state is not"),
         (lambda s: s.pop("grid"), "graph environments"),
-        (lambda s: s["agents"][1].state_machine.set_state(TrainState.MOVING), "train 1: .* is not waiting"),
-        (lambda s: s["agents"][1].malfunction_handler._set_malfunction_down_counter(2), "has a malfunction"),
-        (lambda s: s["agents"][1].speed_counter.step(Fraction(1, 8)), "part-way"),
+        (lambda s: s["agents"][1].state_machine.set_state(TrainState.MOVING), "train 1: its state and its position"),
         (lambda s: s["agents"].reverse(), "handle"),
-        (with_first_agent(position=(1, 1), direction=0), "train 0: .* is on the map"),
+        (with_first_agent(position=(1, 1), direction=0), "train 0: its state and its position"),
         (with_first_agent(initial_position="node-1"), "graph environments"),
         (with_first_agent(initial_position=(0, 0)), "first waypoint"),
         (with_first_agent(waypoints=None, targets=(0, 0)), "train 0: the target is not on the track"),

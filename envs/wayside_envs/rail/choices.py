@@ -12,7 +12,7 @@ from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.observation import describe_draft
 from wayside_envs.rail.routing import MISSED_STOP, entry_cost
 from wayside_envs.rail.scene import DIVERT, DIVERT_AND_PUSH, GO, KEEP, NONE, PAST, PUSH, SKIP_STOP, TICK, Scene
-from wayside_envs.rail.state import BROKEN_OFF_MAP, NOBODY, READY
+from wayside_envs.rail.state import BROKEN_OFF_MAP, NOBODY, READY, is_closed
 
 LONGEST_DETOUR = 100 * CELL_COST
 LEAST_SHORT_CUT = 10 * CELL_COST
@@ -35,7 +35,8 @@ def is_due(scene: Scene, index: int) -> bool:
     if train.down > 0 or now < journey.ask_at:
         return False
     if journey.at == NONE:
-        return may_depart(train, now) and scene.railway.holder[scene.railway.nodes[train.start].resource] == NOBODY
+        is_free = may_depart(train, now) and scene.railway.holder[scene.railway.nodes[train.start].resource] == NOBODY
+        return is_free and not is_closed(scene.railway, train.start, now + 1)
     here = scene.visits[journey.at]
     if must_halt(here, journey):
         return True
@@ -52,18 +53,27 @@ def offer(scene: Scene, index: int, mask: np.ndarray, observation: np.ndarray) -
         mask[action] = action == KEEP
     for feature in range(len(observation)):
         observation[feature] = 0
+    may_skip = not scene.railway.episode[0].full_service
     if journey.at != NONE and must_halt(scene.visits[journey.at], journey):
-        mask[SKIP_STOP] = True
-        return True
+        mask[SKIP_STOP] = may_skip
+        return may_skip
     waited = now - train.departure if journey.at == NONE else journey.waited
     journey.ask_at = now + min(PATIENCE + max(waited, 0) // 8, MOST_PATIENCE)
 
     has_choice, journey.found_pushing = False, 0
     at_switch = journey.at != NONE and scene.railway.nodes[train.node].exits[1] != NOWHERE
     for action in (PUSH, DIVERT_AND_PUSH, SKIP_STOP):
-        if action == PUSH or at_switch:
+        if action == PUSH or (at_switch and (may_skip or action != SKIP_STOP)):
             has_choice |= _offer_with_twin(scene, index, action, mask, observation)
+    if journey.at == NONE and not may_skip:
+        mask[KEEP] = scene.calls[train.target].arrival < _last_arrival(scene, train)
     return has_choice
+
+
+@inline
+def _last_arrival(scene: Scene, train: Record) -> int:
+    """Under full service, a train may stay off the map only as long as it could still arrive before this step."""
+    return min(scene.railway.stops[train.target].latest_arrival, scene.railway.episode[0].max_steps - MOST_PATIENCE)
 
 
 @inline

@@ -1,6 +1,7 @@
 """How far every node is from each platform, worked out when first asked for and kept with the network."""
 
 import heapq
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -35,6 +36,15 @@ class Distances:
             self._add(np.unique(goals[rows < 0]))
             rows = self._row[goals]
         return rows
+
+    def avoiding(self, goal: int, nodes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """A row of `cells` and one of `costs` for the ways that touch none of these nodes. They are not kept."""
+        rows = np.empty((2, len(self._row)), np.int32)
+        for row, weights in zip(rows, (np.ones_like(self._weights), self._weights.copy()), strict=True):
+            weights[[*nodes]] = UNREACHABLE
+            _fill_costs(row, goal, weights, self._sources, self._first_source)
+            row[[*nodes]] = UNREACHABLE
+        return rows[0], rows[1]
 
     def _add(self, goals: np.ndarray) -> None:
         needed, width = self._used + len(goals), len(self._row)

@@ -14,9 +14,11 @@ from wayside_envs.contract import (
     Supply,
     random_policy,
 )
+from wayside_envs.errors import InputError
 from wayside_envs.rail.baselines import greedy, shortest_path
 from wayside_envs.rail.direct.simulator import DirectSimulator, direct_spec
 from wayside_envs.rail.files.reading import read_scenarios
+from wayside_envs.rail.files.timetables import read_timetable
 from wayside_envs.rail.generators.source import GeneratedSource, GeneratorSettings
 from wayside_envs.rail.planner.policy import planner
 from wayside_envs.rail.scenario import Scenario
@@ -73,7 +75,10 @@ class Rail(Domain):
 
     def sources(self, scenarios: str | Path | Mapping[str, Any], options: Options) -> list[Source]:
         if isinstance(scenarios, Path):
-            return [SavedSource(scenario) for scenario in read_scenarios(scenarios)]
+            found = [read_timetable(scenarios)] if scenarios.suffix.lower() == ".csv" else read_scenarios(scenarios)
+            for scenario in found:
+                _refuse_rings(scenarios, scenario)
+            return [*map(SavedSource, found)]
         if isinstance(scenarios, str):
             return [_built_in(scenarios)]
         return [GeneratedSource(GeneratorSettings.model_validate(scenarios))]
@@ -88,6 +93,16 @@ class Rail(Domain):
         from wayside_envs.rail.bench import against_flatland
 
         return against_flatland(source, seconds)
+
+
+def _refuse_rings(path: Path, scenario: Scenario) -> None:
+    for index in range(scenario.agent_count):
+        origin, *between, target = scenario.train(index).stops
+        if between and origin.platforms[0] in target.platforms:
+            raise InputError(
+                f"{path}: train {index} of {scenario.name} starts on its target, so it would end at once and serve "
+                "none of its stops; end a ring line at another platform or cell"
+            )
 
 
 def _built_in(name: str, **changes: Any) -> Source:

@@ -10,7 +10,7 @@ import numpy as np
 
 from wayside_envs.compiled import Record, inline
 from wayside_envs.rail.distances import CELL_COST
-from wayside_envs.rail.interlocking import leave_time, time_through, time_to_leave
+from wayside_envs.rail.interlocking import leave_time, time_open, time_through, time_to_leave
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.routing import best_goal, exit_towards
 from wayside_envs.rail.scene import NONE, PAST, TICK, Scene
@@ -46,6 +46,7 @@ def draft_route(scene: Scene, index: int, first_exit: int, stop: int, tolerance:
                 return NONE
             _extend(scene, index, place, first_exit)
         ready = before.time if place == 1 else time_through(before.time, journey.pace, before.halt_until)
+        ready = max(ready, time_open(scene.railway.episode[0], scene.railway.reopens, step.node))
         _find_gap(scene, index, place, ready, tolerance, place <= contested + PUSH_REACH or tolerance == FORCING)
         if before.behind != NONE and step.earliest >= visits[before.behind].enter:
             if sidesteps and (place > 1 or journey.at == NONE) and _sidestep(scene, index, place):
@@ -59,7 +60,7 @@ def draft_route(scene: Scene, index: int, first_exit: int, stop: int, tolerance:
             place -= 1
         elif _is_at_target(scene, train, step.node):
             step.rejoins = NONE
-            return place
+            return NONE if scene.railway.episode[0].full_service and train.origin + step.stop < train.target else place
         elif place >= contested and step.rejoins != NONE and step.earliest <= leave_time(visits, step.rejoins):
             return place if place + step.rejoins - journey.berth < len(draft) else NONE
         else:

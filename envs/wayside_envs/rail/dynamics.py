@@ -18,7 +18,9 @@ from wayside_envs.rail.state import (
     WAITING,
     Railway,
     activate,
+    close_track,
     has_platform,
+    is_closed,
 )
 
 
@@ -61,6 +63,7 @@ def step(railway: Railway) -> None:
             railway.active[still_active] = index
             still_active += 1
     episode.active = still_active
+    close_track(episode, railway.closures, railway.reopens)
 
     if episode.arrived == len(trains) or episode.step >= episode.max_steps:
         episode.over = True
@@ -79,9 +82,12 @@ def _propose_move(railway: Railway, index: int) -> None:
     train.wanted = NOWHERE
     if train.node == NOWHERE and not _tries_to_enter(train, railway.episode[0].step):
         return
-    here = nodes[train.start if train.node == NOWHERE else train.node]
+    node, now = train.start if train.node == NOWHERE else train.node, railway.episode[0].step
+    here = nodes[node]
     beyond = here.after[train.action]
     train.refused = beyond == NOWHERE
+    if not train.refused and (is_closed(railway, node, now) or is_closed(railway, beyond, now)):
+        train.refused = train.action != STOP or train.node == NOWHERE
     if train.refused:
         return
     if train.node == NOWHERE:
@@ -182,6 +188,8 @@ def _move(railway: Railway, index: int) -> None:
         left = railway.nodes[train.node].resource
         if railway.holder[left] == index:  # the train behind may have moved in already
             railway.holder[left] = NOBODY
+    else:
+        train.departed = episode.step
     train.node, train.entered = train.wanted, episode.step
     railway.holder[railway.nodes[train.node].resource] = index
 
@@ -192,6 +200,6 @@ def _arrive_if_at_target(railway: Railway, train: Record) -> None:
         if train.wanted == NOWHERE:  # it entered the map standing on its target, and has only now got going
             close_visit(train, railway.stops, railway.platforms, railway.episode[0], True)
         railway.holder[railway.nodes[train.node].resource] = NOBODY
-        train.state, train.node = DONE, NOWHERE
+        train.state, train.node, train.entered = DONE, NOWHERE, railway.episode[0].step
         railway.episode[0].arrived += 1
         settle_arrival(train, railway.stops, railway.platforms, railway.episode[0])

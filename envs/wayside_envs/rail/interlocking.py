@@ -11,7 +11,7 @@ import numpy as np
 from wayside_envs.compiled import Record, inline, kernel
 from wayside_envs.rail.network import DO_NOTHING, FORWARD, LEFT, NOWHERE, RIGHT, STOP
 from wayside_envs.rail.scene import NONE, PAST, TICK, Scene
-from wayside_envs.rail.state import DONE, MOVING, STOPPED
+from wayside_envs.rail.state import DONE, MOVING, STOPPED, is_closed
 
 
 @inline
@@ -43,6 +43,8 @@ def flatland_action(scene: Scene, index: int) -> int:
         return DO_NOTHING
     here = scene.visits[journey.at]
     node = scene.railway.nodes[here.node]
+    if scene.railway.episode[0].step + 1 < scene.railway.episode[0].all_open and meets_closure(scene, journey):
+        return DO_NOTHING if train.node == NOWHERE else STOP
     brakes_for_free = node.after[STOP] != NOWHERE or train.speed == 0
     if train.node != NOWHERE and brakes_for_free:
         if must_halt(here, journey) or (train.state == MOVING and train.speed < train.top_speed):
@@ -52,6 +54,23 @@ def flatland_action(scene: Scene, index: int) -> int:
             return STOP
     beyond = node.exits[0] if journey.at == journey.berth + 1 else scene.visits[journey.at - 1].node
     return action_towards(node, beyond)
+
+
+@inline
+def meets_closure(scene: Scene, journey: Record) -> bool:
+    """Whether the train's cell or the next is closed, or the one beyond a switch on which it could not brake."""
+    railway, closed = scene.railway, False
+    for visit in range(journey.at, max(journey.at - 3, journey.berth), -1):
+        closed |= is_closed(railway, scene.visits[visit].node, railway.episode[0].step + 1)
+        if visit < journey.at and railway.nodes[scene.visits[visit].node].after[STOP] != NOWHERE:
+            break
+    return closed
+
+
+@inline
+def time_open(episode: Record, reopens: np.ndarray, node: int) -> int:
+    """No train is planned to enter a node before this time."""
+    return reopens[node] * TICK if episode.step < episode.all_open and node != NOWHERE else PAST
 
 
 @inline
@@ -78,7 +97,7 @@ def follow_step(scene: Scene, index: int) -> None:
         scene.visits[journey.at].enter = PAST
         journey.halted, journey.waited, journey.ask_at = False, 0, 0
     journey.halted |= train.state == STOPPED
-    scene.control[0].stale |= train.down > 0
+    scene.control[0].stale |= train.down > 0 or scene.railway.episode[0].step < scene.railway.episode[0].all_open
 
 
 @kernel
@@ -137,7 +156,7 @@ def update_times(scene: Scene) -> None:
 def _run_ahead(scene: Scene, index: int, count: int) -> int:
     """Time one route as far as the trains ahead have been timed, and add the trains that this frees to `pending`."""
     visits, journey = scene.visits, scene.journeys[index]
-    cursor = journey.cursor
+    cursor, episode, reopens = journey.cursor, scene.railway.episode[0], scene.railway.reopens
     while cursor > journey.berth:
         here, beyond = visits[cursor], visits[cursor - 1]
         if cursor == journey.berth + 1:
@@ -146,6 +165,8 @@ def _run_ahead(scene: Scene, index: int, count: int) -> int:
             time = time_to_leave(scene.railway.trains[index], journey, here, scene.railway.episode[0])
         else:
             time = time_through(here.enter, journey.pace, here.halt_until)
+        if episode.step < episode.all_open and cursor > journey.berth + 1:
+            time = max(time, time_open(episode, reopens, here.node), time_open(episode, reopens, beyond.node))
         if beyond.released:
             time, beyond.released = max(time, beyond.enter), False
         elif cursor > journey.berth + 1 and here.behind != cursor - 1 and scene.first_visit[beyond.block] != cursor - 1:

@@ -7,7 +7,8 @@ draws. Durations come from that generator too. We keep the generator's state at 
 import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
-from wayside_envs.rail.state import NOBODY, STOPPED, Railway, activate, has_platform
+from wayside_envs.rail.network import NOWHERE
+from wayside_envs.rail.state import DONE, NOBODY, STOPPED, Railway, activate, has_platform
 from wayside_envs.twister import copy_state, next_integer, next_is_below
 
 BLOCK = 1_000_000
@@ -25,6 +26,8 @@ def draw_malfunctions(railway: Railway) -> None:
         elif railway.episode[0].step >= hazard.earliest:
             if hazard.at_stops:
                 _delay_departures(railway, number)
+            elif hazard.is_conditional:
+                _break_some_trains(railway, number)
             else:
                 _break_trains(railway, number)
 
@@ -35,9 +38,19 @@ def _break_trains(railway: Railway, number: int) -> None:
     hazard, count = railway.hazards[number], len(railway.trains)
     index = _count_misses(hazard, railway.twisters, number, count)
     while index < count:
-        _strike(railway.trains[index], hazard, railway.twisters[0])
+        _strike(railway.trains[index], hazard, railway.twisters[0], railway.episode[0].step)
         activate(railway.episode[0], railway.trains, railway.active, index)
         index += 1 + _count_misses(hazard, railway.twisters, number, count - index - 1)
+
+
+@inline
+def _break_some_trains(railway: Railway, number: int) -> None:
+    hazard = railway.hazards[number]
+    for index in range(len(railway.trains)):
+        is_at_risk = hazard.left > 0 and (railway.trains[index].node != NOWHERE or not hazard.on_map)
+        if is_at_risk and _count_misses(hazard, railway.twisters, number, 1) == 0:
+            hazard.left -= _strike(railway.trains[index], hazard, railway.twisters[0], railway.episode[0].step)
+            activate(railway.episode[0], railway.trains, railway.active, index)
 
 
 @inline
@@ -50,14 +63,19 @@ def _delay_departures(railway: Railway, number: int) -> None:
             and has_platform(railway.stops, railway.platforms, train.origin, train.target, train.node)
             and _count_misses(hazard, railway.twisters, number, 1) == 0
         ):
-            _strike(train, hazard, railway.twisters[0])
+            _strike(train, hazard, railway.twisters[0], railway.episode[0].step)
 
 
 @kernel
-def _strike(train: Record, hazard: Record, twister: Record) -> None:
+def _strike(train: Record, hazard: Record, twister: Record, now: int) -> bool:
+    """Returns whether the train was in order. One that is done counts too, and no step has counted its time down."""
+    if train.state == DONE:
+        train.down, train.struck = max(train.down - (now - train.struck), 0), now
     duration = next_integer(twister, hazard.min_duration, hazard.max_duration) + 1
-    if train.down == 0:
-        train.down = duration
+    if train.down > 0:
+        return False
+    train.down = duration
+    return True
 
 
 @kernel

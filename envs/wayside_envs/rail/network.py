@@ -40,6 +40,7 @@ class Station(NamedTuple):
     platforms: tuple[Cell, ...]
     scenes: frozenset[str] = frozenset()
     """The named regions of the map that it belongs to."""
+    name: str = ""
 
 
 def transition_bit(heading: int, leaving: int) -> int:
@@ -100,6 +101,9 @@ class Network:
 
     def nodes_in(self, cell: Cell) -> list[int]:
         return [node for heading in range(4) if (node := self.node(cell, heading)) != NOWHERE]
+
+    def station_name(self, number: int) -> str:
+        return self.stations[number].name or f"Station {number}"
 
     def origin(self, cell: Cell, heading: int) -> int:
         """Like `node`, but also finds those that are off the track."""

@@ -42,6 +42,7 @@ STATES = {
     "dwelling": State("Dwelling", TEAL, "wagon", "It serves a stop, and may not leave before {leaves}."),
     "blocked": State("Waiting", AMBER, "wagon", "At a red signal: {other} is in the way.", trouble=True),
     "giving way": State("Waiting", AMBER, "wagon", "At a red signal: {other} is to go first.", trouble=True),
+    "closure": State("Waiting", AMBER, "wagon", "Its cell or the track just ahead is closed.", trouble=True),
     "broken": State("Broken down", RED, "wagon", "It is out for another {down}.", trouble=True),
     "broken off": State("Broken down", RED, "crate", "Not yet on the map, and out for another {down}.", trouble=True),
     "ready": State("Ready", GREEN, "crate", "Its departure time has just come."),
@@ -60,6 +61,10 @@ DIRECT_STATES = STATES | {
     "no path": State("Not let in", SLATE, "crate", "Ready, but it has had no way in yet.", trouble=True),
 }
 """Under Flatland's own actions, the same four slots have other causes."""
+CLOSURE_STATES = [
+    State("Open", GREY, "hidden"),
+    State("Closed track", RED, "crate", "No train enters or leaves it before {reopens}.", trouble=True),
+]
 TRACK, PLATFORM, BRIDGE, TRAIN = Size(0.12, 1), Size(0.85, 4), Size(0.45, 0), Size(0.55, 5)
 CORRIDOR = 3.6
 """Wide enough to take in the other platforms of a station, in cells."""
@@ -102,13 +107,15 @@ class RailViewer(Viewer):
             Goal(at.x, at.y, due) for at, due in zip(places, scenario.stops["latest_arrival"].tolist(), strict=True)
         ]
         trains = Layer(
-            names=[f"Train {index}" for index in range(scenario.agent_count)],
+            names=[*map(scenario.train_name, range(scenario.agent_count))],
             states=list((DIRECT_STATES if self.simulator.options.control == "flatland" else STATES).values()),
             size=TRAIN,
             facts=_facts([landmark.name for landmark in landmarks]),
             goals=[goals[origin + 1 : target + 1] for origin, target in scenario.trains[["origin", "target"]].tolist()],
         )
-        return Chart(list(ways), strokes, [trains], "step", landmarks, CORRIDOR)
+        names = [f"Cell {row}, {column}" for row, column, _ in network.places[self._closable].tolist()]
+        closures = [Layer(names, CLOSURE_STATES, TRAIN, {"reopens": Fact("", "time")})] if names else []
+        return Chart(list(ways), strokes, [*closures, trains], "step", landmarks, CORRIDOR)
 
     def frame(self) -> Frame:
         scene, now, station_of_stop = self.simulator.scenes[0], self.time(), self._stations[1]
@@ -121,9 +128,14 @@ class RailViewer(Viewer):
         stop = np.where(on_map, origin + intent.stop, np.where(arrived, trains["target"], origin + 1))
         due = scene.railway.stops["latest_arrival"][stop]
         other = np.where(on_map, journeys["waits_for"], scene.railway.holder[nodes["resource"][node]])
-        state = _states(scene, other, intent.is_blocked & on_map[other], halts, now > due)
+        reopens = np.where(scene.railway.reopens > now, scene.railway.reopens, NONE)
+        closed = on_map & ((reopens[node] != NONE) | (reopens.take(intent.beyond, mode="clip") != NONE))
+        state = _states(scene, other, intent.is_blocked & on_map[other], halts, now > due, closed)
+        until = reopens[self._closable]
+        closures = {"state": (until != NONE) * 1, "way": 2 * self._closable, "along": 0.5, "reopens": until}
         within = (trains["distance"] + trains["top_speed"] / 2) / trains["speed_unit"]
         return [
+            *([closures] if len(until) else []),
             {
                 "state": state,
                 "way": 2 * node + (on_map & (nodes["exits"][node, 1] == intent.beyond)),
@@ -138,8 +150,15 @@ class RailViewer(Viewer):
                 "other": np.where(_WAITS_FOR_A_TRAIN[state], other, NONE),
                 "down": trains["down"],
                 "asked": np.where(on_map | arrived, NONE, journeys["last_row"]),
-            }
+            },
         ]
+
+    @cached_property
+    def _closable(self) -> np.ndarray:
+        """A node in each cell that is ever closed."""
+        scenario = self.simulator.scenarios[0]
+        cells = sorted({cell for closure in scenario.closures for cell in closure.cells})
+        return np.array([scenario.network.nodes_in(cell)[0] for cell in cells], int)
 
     @cached_property
     def _stations(self) -> tuple[list[Landmark], np.ndarray]:
@@ -158,7 +177,11 @@ class RailViewer(Viewer):
                 stations.append(cells)
             station_at.update({cell: station for cell in cells if cell not in station_at})
             station_of_stop.append(station)
-        landmarks = [_landmark(f"Station {index}", scenario.network, cells) for index, cells in enumerate(stations)]
+        names = {index: station.name for index, station in enumerate(scenario.network.stations)}
+        landmarks = [
+            _landmark(names.get(index) or f"Station {index}", scenario.network, cells)
+            for index, cells in enumerate(stations)
+        ]
         return landmarks, np.array(station_of_stop)
 
 
@@ -189,7 +212,12 @@ _WAITS_FOR_A_TRAIN = np.array(["{other}" in state.why for state in STATES.values
 
 
 def _states(
-    scene: Scene | DirectScene, other: np.ndarray, in_the_way: np.ndarray, halts: np.ndarray, late: np.ndarray
+    scene: Scene | DirectScene,
+    other: np.ndarray,
+    in_the_way: np.ndarray,
+    halts: np.ndarray,
+    late: np.ndarray,
+    closed: np.ndarray,
 ) -> np.ndarray:
     state, journeys = scene.railway.trains["state"], scene.journeys
     departure, now = scene.railway.trains["departure"], scene.railway.episode[0]["step"]
@@ -205,6 +233,7 @@ def _states(
         "occupied": ready & (other != NONE),
         "held": ready & journeys["asked"],
         "no path": ready,
+        "closure": stands & closed,
         "blocked": stands & (other != NONE) & in_the_way,
         "giving way": stands & (other != NONE),
         "dwelling": stands & halts,

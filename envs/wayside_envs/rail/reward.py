@@ -14,18 +14,22 @@ from wayside_envs.rail.state import (
     STOP_EARLY,
     STOP_LATE,
     STOP_MISSED,
+    UNSEEN,
     Railway,
 )
 
 
 def metrics(railway: Railway) -> dict[str, float]:
-    """The score, the share of trains that arrived, and each penalty as a share of the step limit, before the cap."""
+    """The score, shares of trains and stops, and each penalty as a share of the step limit, before the cap."""
     episode, penalties = railway.episode[0], railway.trains["penalties"]
     count, limit = len(penalties), int(episode["max_steps"])
+    stops = len(railway.stops) - 2 * count
     parts = np.abs(penalties.sum(axis=0)) / (count * limit)
     return {
         "score": 1 + float(np.maximum(penalties.sum(axis=1), -limit).sum()) / (count * limit),
         "arrived": int(episode["arrived"]) / count,
+        "cancelled": int(episode["cancelled"]) / count,
+        "stops_served": 1 - int(episode["stops_missed"]) / max(stops, 1),
         **{f"penalty_{name}": part for name, part in zip(PENALTIES, parts.tolist(), strict=True)},
     }
 
@@ -40,6 +44,8 @@ def note_halt(train: Record, stops: np.ndarray, platforms: np.ndarray) -> None:
 @kernel
 def close_visit(train: Record, stops: np.ndarray, platforms: np.ndarray, episode: Record, leaves: bool) -> None:
     """Keep each platform's best visit. Once a train has halted there, Flatland counts its other visits too."""
+    if train.entered == UNSEEN:
+        return
     for number in range(train.origin + 1, train.target):
         stop = stops[number]
         for place in range(stop.first_platform, stop.end_platform):
@@ -50,6 +56,7 @@ def close_visit(train: Record, stops: np.ndarray, platforms: np.ndarray, episode
             early = episode.weights[STOP_EARLY] * min(episode.step - stop.earliest_departure, 0) if leaves else 0.0
             if not platform.visited or late + early > platform.late + platform.early:
                 platform.visited, platform.late, platform.early = True, late, early
+                platform.entered, platform.left = train.entered, episode.step * leaves
 
 
 @kernel
@@ -68,6 +75,7 @@ def settle_unfinished(railway: Railway) -> None:
         steps = running_time(train, stops[train.target], platforms, railway.cells_to)
         if train.node == NOWHERE:
             train.penalties[CANCELLED] = -episode.weights[CANCELLED] * steps
+            episode.cancelled += 1
         else:
             slack = stops[train.target].latest_arrival - episode.step - steps
             train.penalties[NOT_ARRIVED] = min(-episode.weights[NOT_ARRIVED], slack)
@@ -91,7 +99,7 @@ def best_call(stop: Record, platforms: np.ndarray) -> tuple[float, float]:
     late, early = -np.inf, 0.0
     for place in range(stop.first_platform, stop.end_platform):
         platform = platforms[place]
-        if platform.halted and platform.late + platform.early > late + early:
+        if platform.halted and platform.visited and platform.late + platform.early > late + early:
             late, early = platform.late, platform.early
     return late, early
 
@@ -102,6 +110,7 @@ def _settle_stops(train: Record, stops: np.ndarray, platforms: np.ndarray, episo
         late, early = best_call(stops[number], platforms)
         if late == -np.inf:
             train.penalties[STOP_MISSED] -= episode.weights[STOP_MISSED]
+            episode.stops_missed += 1
         else:
             train.penalties[STOP_LATE] += late
             train.penalties[STOP_EARLY] += early

@@ -5,12 +5,37 @@ import numpy as np
 from wayside_envs.compiled import Record, entry, inline, kernel
 from wayside_envs.rail.distances import CELL_COST, UNREACHABLE, WRONG_SIDE_COST
 from wayside_envs.rail.network import NOWHERE, STOP
+from wayside_envs.rail.scenario import Scenario
 from wayside_envs.rail.scene import NONE, TICK
-from wayside_envs.rail.state import Railway
+from wayside_envs.rail.state import Railway, Tables
 
 MISSED_STOP = 1 << 30
 """The routing cost of a stop that is out of reach."""
 NO_ROUTE = 1 << 50
+
+
+def tables_round_targets(scenario: Scenario) -> Tables:
+    """A train ends on touching its target. Where that is on its cheapest way to a stop, these lead round it."""
+    plain, nodes = Tables.of(scenario), scenario.platforms
+    spans = [slice(first, end) for first, end in scenario.stops[["first_platform", "end_platform"]].tolist()]
+    detours: dict[tuple[int, tuple[int, ...]], list[int]] = {}
+    for origin, target in scenario.trains[["origin", "target"]].tolist():
+        ends = nodes[spans[target]]
+        for number in range(origin + 1, target):
+            starts, goals = nodes[spans[number - 1]], plain.rows[spans[number]]
+            by_target = (
+                plain.costs[np.ix_(goals, ends)][..., None] + plain.costs[np.ix_(plain.rows[spans[target]], starts)]
+            )
+            if (by_target.min(axis=1) <= np.minimum(plain.costs[np.ix_(goals, starts)], UNREACHABLE - 1)).any():
+                for place in range(spans[number].start, spans[number].stop):
+                    detours.setdefault((int(nodes[place]), tuple(ends.tolist())), []).append(place)
+    if not detours:
+        return plain
+    used, rows = np.unique(plain.rows, return_inverse=True)
+    for row, places in enumerate(detours.values(), len(used)):
+        rows[places] = row
+    cells, costs = zip(*(scenario.network.distances.avoiding(*detour) for detour in detours), strict=True)
+    return Tables(rows, np.concatenate([plain.cells[used], cells]), np.concatenate([plain.costs[used], costs]))
 
 
 @entry

@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from wayside_envs.errors import InputError
-from wayside_envs.rail.network import Network
+from wayside_envs.rail.network import NOWHERE, Cell, Network
 
 MAX_TRAINS = 10_000
 MAX_STOPS = 100
 MAX_STEPS = 100_000
 MAX_MALFUNCTIONS = 1_000
 """Generators and scheduled breakdowns together."""
+MAX_CLOSED_CELLS = 100_000
+"""Over all closures."""
 MAX_TIME = 1_000_000
 """The largest time in a timetable, and the longest malfunction."""
 MAX_SPEED_UNIT = 10**12
@@ -81,10 +83,42 @@ class Malfunctions(NamedTuple):
     block_index: int = 0
     train: int | None = None
     """If set, nothing is drawn: this train breaks down in step `earliest`, for exactly `min_duration` steps."""
+    is_conditional: bool = False
+    """Flatland's conditional breakdowns, which the next two settings narrow."""
+    on_map: bool = False
+    """Only trains on the map are at risk."""
+    most: int | None = None
+    """It ends after so many breakdowns."""
 
     @classmethod
     def scheduled(cls, train: int, step: int, duration: int) -> "Malfunctions":
         return cls(0.0, duration, duration, earliest=step, train=train)
+
+
+class Closure(NamedTuple):
+    """From step `first` to step `last`, no train enters or leaves these cells."""
+
+    cells: tuple[Cell, ...]
+    first: int
+    last: int
+
+
+class Standing(NamedTuple):
+    """Where a train is in an episode that has begun. Its speed is its `first_speed`."""
+
+    state: int
+    node: int = NOWHERE
+    distance: Fraction = Fraction(0)
+    """Into its cell."""
+    down: int = 0
+
+
+class Labels(NamedTuple):
+    """How the user's timetable speaks of trains and times."""
+
+    trains: tuple[str, ...] = ()
+    clock: int | None = None
+    """The minute of the day at step 0, if a step is a minute."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +132,12 @@ class Scenario:
     malfunctions: tuple[Malfunctions, ...]
     """In the order in which they draw."""
     random_state: RandomState
+    closures: tuple[Closure, ...] = ()
+    step: int = 0
+    """The steps that have been taken already."""
+    standings: tuple[Standing, ...] = ()
+    """For each train, if the episode has begun."""
+    labels: Labels = Labels()  # noqa: RUF009 (it is immutable)
 
     @classmethod
     def build(
@@ -108,6 +148,9 @@ class Scenario:
         max_steps: int,
         malfunctions: Sequence[Malfunctions] = (),
         random_state: RandomState | None = None,
+        closures: Sequence[Closure] = (),
+        step: int = 0,
+        standings: Sequence[Standing] = (),
     ) -> "Scenario":
         """Check a timetable and pack it into arrays."""
         _check_range("the number of trains", len(trains), 1, MAX_TRAINS)
@@ -120,12 +163,17 @@ class Scenario:
             _check_range("the longest malfunction", source.max_duration, source.min_duration, MAX_TIME)
             _check_range("the earliest malfunction", source.earliest, 0, MAX_TIME)
             _check_range("the index of the malfunction draws", source.block_index, 0, 999_999)
+            _check_range("the most malfunctions", source.most or 0, 0, 10**9)
+        _check_range("the number of steps taken", step, 0, max_steps - 1)
+        _check_closures(closures, network)
+        _check_standings(standings, network)
         packed: list[tuple[int, ...]] = []
         stops: list[tuple[int, ...]] = []
         platforms: list[int] = []
         for index, train in enumerate(trains):
             first_speed = train.top_speed if train.first_speed is None else train.first_speed
             unit = math.lcm(train.top_speed.denominator, first_speed.denominator)
+            unit = math.lcm(unit, standings[index].distance.denominator) if standings else unit
             _check_train(f"train {index}", train, first_speed, unit, len(network.nodes))
             speeds = unit, int(train.top_speed * unit), int(first_speed * unit)
             packed.append((*speeds, len(stops), len(stops) + len(train.stops) - 1))
@@ -135,11 +183,16 @@ class Scenario:
                 platforms.extend(stop.platforms)
         arrays = np.array(packed, TRAIN), np.array(stops, STOP), np.array(platforms, np.int32)
         state = random_state or RandomState.draw(np.random.default_rng(0))
-        return cls(name, network, *arrays, max_steps, tuple(malfunctions), state)
+        return cls(
+            name, network, *arrays, max_steps, tuple(malfunctions), state, tuple(closures), step, tuple(standings)
+        )
 
     @property
     def agent_count(self) -> int:
         return len(self.trains)
+
+    def train_name(self, index: int) -> str:
+        return self.labels.trains[index] if self.labels.trains else f"Train {index}"
 
     def train(self, index: int) -> Train:
         """One train, as `build` takes it."""
@@ -172,6 +225,26 @@ def _check_train(label: str, train: Train, first_speed: Fraction, unit: int, nod
             _check_range(f"{label}, stop {number}: the time", time, -MAX_TIME, MAX_TIME)
         if not all(0 <= node < node_count for node in stop.platforms):
             raise InputError(f"{label}, stop {number}: a platform is not on the track")
+
+
+def _check_closures(closures: Sequence[Closure], network: Network) -> None:
+    _check_range("the number of closed cells", sum(len(closure.cells) for closure in closures), 0, MAX_CLOSED_CELLS)
+    for number, closure in enumerate(closures):
+        _check_range(f"closure {number}: the first step", closure.first, 0, MAX_TIME)
+        _check_range(f"closure {number}: the last step", closure.last, closure.first, MAX_TIME)
+        for cell in closure.cells:
+            if not network.nodes_in(cell):
+                raise InputError(f"closure {number}: the map has no track at {cell}")
+
+
+def _check_standings(standings: Sequence[Standing], network: Network) -> None:
+    holders: dict[int, int] = {}
+    for index, standing in enumerate(standings):
+        _check_range(f"train {index}: the malfunction counter", standing.down, 0, MAX_TIME)
+        if not 0 <= standing.distance < 1:
+            raise InputError(f"train {index}: its distance into its cell is {standing.distance}; it must be below 1")
+        if standing.node != NOWHERE and holders.setdefault(network.nodes["resource"][standing.node], index) != index:
+            raise InputError(f"train {index} is in the same cell as another")
 
 
 def _check_range(what: str, value: float | Fraction, least: float | Fraction, most: float | Fraction) -> None:

@@ -21,6 +21,7 @@ CONTROL = np.dtype(
         ("spare_berths", np.int32),
         ("planned_at", np.int32),  # the step in which planned times were last brought up to date
         ("stale", np.bool_),
+        ("is_steered", np.bool_),  # the planner has made the coming choices itself
     ],
     align=True,
 )

@@ -9,15 +9,17 @@ from pydantic import Field, model_validator
 
 from wayside_envs.batch import SceneBatch, Table
 from wayside_envs.contract import Rows, Settings, Spec, Supply
+from wayside_envs.rail.files.timetables import write_times
 from wayside_envs.rail.files.writing import write_played
 from wayside_envs.rail.network import DO_NOTHING
 from wayside_envs.rail.observation import FEATURES, SUMMARY
+from wayside_envs.rail.resuming import take_over
 from wayside_envs.rail.reward import metrics
-from wayside_envs.rail.routing import survey
+from wayside_envs.rail.routing import survey, tables_round_targets
 from wayside_envs.rail.scenario import MAX_STEPS, Scenario
 from wayside_envs.rail.scene import ACTIONS, CALL, CONTROL, DRAFT, JOURNEY, NONE, VISIT, Scene
 from wayside_envs.rail.shaping import REWARD_PARTS
-from wayside_envs.rail.state import Railway
+from wayside_envs.rail.state import Railway, Tables
 from wayside_envs.rail.stepping import FORECAST_AGE, advance, read_signals
 
 SPEC = Spec(len(FEATURES), len(SUMMARY), ACTIONS, groups=("train",), features=FEATURES, reward_parts=REWARD_PARTS)
@@ -33,6 +35,8 @@ class Options(Settings):
     """Which of Flatland's sets of penalties makes the score."""
     blame: float = Field(default=1.0, ge=0, le=100)
     """The share of what other trains lose by waiting for it that a train pays. It affects learning, not the score."""
+    service: Literal["scored", "full"] = "scored"
+    """Under `full`, no policy may leave out a stop or cancel a train, even where the score would gain."""
     control: Literal["interlocking", "flatland"] = "interlocking"
     """Whether trains choose among safe routes, or take Flatland's own five actions and can deadlock."""
     ask: Literal["choices", "always"] = "choices"
@@ -47,6 +51,7 @@ class Options(Settings):
     @model_validator(mode="after")
     def _has_no_idle_setting(self) -> Self:
         for names, switch, needed in (
+            (("service",), "control", "interlocking"),
             (("ask", "observation"), "control", "flatland"),
             (("tree_depth", "prediction_depth"), "observation", "tree"),
         ):
@@ -56,16 +61,18 @@ class Options(Settings):
         return self
 
 
-def start_scene(scenario: Scenario, rewards: str, record: bool, drafts: np.ndarray) -> Scene:
+def start_scene(scenario: Scenario, options: Options, record: bool, drafts: np.ndarray) -> Scene:
     """Scenes share `drafts` as scratch space where it is long enough, so that it stays in the processor's cache."""
-    railway, count = Railway.start(scenario, rewards), scenario.agent_count
-    costs_to, onward = scenario.network.distances.costs, np.zeros(len(scenario.platforms), np.int64)
+    tables = tables_round_targets(scenario) if options.service == "full" else Tables.of(scenario)
+    railway, count = Railway.start(scenario, options.rewards, tables), scenario.agent_count
+    railway.episode["full_service"] = options.service == "full"
+    costs_to, onward = tables.costs, np.zeros(len(scenario.platforms), np.int64)
     journeys, calls = np.zeros(count, JOURNEY), np.zeros(len(scenario.stops), CALL)
     berth_size = survey(railway, costs_to, onward, journeys, calls) + DETOUR_MARGIN
     berth_count = min(count, scenario.network.resource_count)
-    return Scene(
+    scene = Scene(
         railway=railway,
-        control=np.array([(berth_count, -FORECAST_AGE, False)], CONTROL),
+        control=np.array([(berth_count, -FORECAST_AGE, False, False)], CONTROL),
         journeys=journeys,
         calls=calls,
         costs_to=costs_to,
@@ -78,6 +85,10 @@ def start_scene(scenario: Scenario, rewards: str, record: bool, drafts: np.ndarr
         summary=np.zeros(len(SUMMARY), np.float32),
         log=np.zeros((scenario.max_steps * record, count), np.int8),
     )
+    if scenario.standings:
+        journeys["last_row"] = scenario.step
+        take_over(scene, scenario)
+    return scene
 
 
 class RailBatch(SceneBatch[AnyScene]):
@@ -108,6 +119,7 @@ class RailBatch(SceneBatch[AnyScene]):
         """The scenario goes beside the actions, since they hold only under its own malfunctions."""
         write_played(self.scenarios[scene], stem.with_name(f"{stem.name}.pkl"))
         np.save(stem.with_name(f"{stem.name}.npy"), self.actions(scene))
+        write_times(self.scenarios[scene], self.scenes[scene].railway, stem.with_name(f"{stem.name}.times.csv"))
 
 
 class RailSimulator(RailBatch[Scene]):
@@ -118,7 +130,7 @@ class RailSimulator(RailBatch[Scene]):
         self._drafts = np.empty(SHARED_DRAFT, DRAFT)
 
     def start_scene(self, scenario: Scenario) -> Scene:
-        return start_scene(scenario, self.options.rewards, self._record, self._drafts)
+        return start_scene(scenario, self.options, self._record, self._drafts)
 
     def advance(self, scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table) -> tuple[int, int]:
         return advance(scenes, running, choices, table, self.options.blame, self._most_steps)

@@ -31,9 +31,10 @@ def advance(
             continue
         scene, first_row = scenes[number], rows
         while taken < len(choices) and choices[taken, 0] == number:
-            if choices[taken, 2] != KEEP:
+            if choices[taken, 2] != KEEP and not scene.control[0].is_steered:
                 choose(scene, choices[taken, 1], choices[taken, 2])
             taken += 1
+        scene.control[0].is_steered = False
         episode = scene.railway.episode[0]
         started = episode.step
         rows = _run_to_next_choice(scene, table, rows, blame_weight, started + most_steps)
@@ -63,7 +64,7 @@ def _run_to_next_choice(scene: Scene, table: Table, rows: int, blame_weight: flo
                 rows = _write_last_row(scene, index, table, rows, blame_weight)
         if episode.over:
             for index in range(len(railway.trains)):
-                if railway.trains[index].state != DONE:
+                if railway.trains[index].state != DONE or not scene.journeys[index].asked:  # or done from the start
                     rows = _write_last_row(scene, index, table, rows, blame_weight)
             break
         for place in range(episode.active):

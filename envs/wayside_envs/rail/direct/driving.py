@@ -9,7 +9,7 @@ from wayside_envs.rail.interlocking import action_towards, at_exit
 from wayside_envs.rail.network import DO_NOTHING, FORWARD, NOWHERE, STOP
 from wayside_envs.rail.routing import best_goal, exit_towards
 from wayside_envs.rail.scene import NONE
-from wayside_envs.rail.state import COLLISION, MOVING, NOBODY, STOPPED, has_platform
+from wayside_envs.rail.state import COLLISION, MOVING, NOBODY, STOPPED, has_platform, is_closed
 
 MOST_PATIENCE, MOST_PATIENCE_OFF_MAP = 8, 16
 """A train that waits is asked again after one step at first, and in the end after this many."""
@@ -69,7 +69,9 @@ def drive(scene: Scene, index: int, always: bool) -> bool:
         train.action = DO_NOTHING  # a repaired train would enter the map on STOP
         if train.down > 0 or not may_depart(train, now):
             return False
-        can_enter = journey.waits_for == NOBODY and scene.railway.nodes[train.start].exits[0] != NOWHERE
+        exits = scene.railway.nodes[train.start].exits
+        is_open = _is_open(scene, train.start) and (_is_open(scene, exits[0]) or _is_open(scene, exits[1]))
+        can_enter = is_open and journey.waits_for == NOBODY
         return always or (can_enter and _is_time_to_ask(journey, now, MOST_PATIENCE_OFF_MAP))
     train.action = STOP
     if train.down > 0 or journey.deadlocked:
@@ -79,6 +81,9 @@ def drive(scene: Scene, index: int, always: bool) -> bool:
     here = scene.railway.nodes[train.node]
     if journey.beyond == NOWHERE or _must_pull_away(scene, train, here):
         return False
+    beyond = journey.beyond if _is_open(scene, journey.beyond) else here.exits[0] + here.exits[1] - journey.beyond
+    if not (_is_open(scene, train.node) and _is_open(scene, beyond)):
+        return False
     if at_exit(train):
         at_junction = here.exits[1] != NOWHERE or scene.is_junction[scene.railway.nodes[journey.beyond].resource]
         if at_junction or journey.calling != NONE:
@@ -86,7 +91,7 @@ def drive(scene: Scene, index: int, always: bool) -> bool:
             return has_way and _is_time_to_ask(journey, now, MOST_PATIENCE)
         if journey.waits_for != NOBODY and scene.railway.episode[0].weights[COLLISION] > 0:
             return False
-    train.action = action_towards(here, journey.beyond)
+    train.action = action_towards(here, beyond)
     return False
 
 
@@ -108,21 +113,26 @@ def _must_pull_away(scene: Scene, train: Record, here: Record) -> bool:
 
 
 @inline
+def _is_open(scene: Scene, node: int) -> bool:
+    return node != NOWHERE and not is_closed(scene.railway, node, scene.railway.episode[0].step + 1)
+
+
+@inline
 def _may_be_free(scene: Scene, node: int) -> bool:
     holder = holder_of(scene, node)
-    return node != NOWHERE and (holder == NOBODY or scene.railway.trains[holder].state == MOVING)
+    return _is_open(scene, node) and (holder == NOBODY or scene.railway.trains[holder].state == MOVING)
 
 
 @inline
 def allow(scene: Scene, index: int, always: bool, mask: np.ndarray) -> None:
-    """One action for each way on and one to wait, or else all five."""
+    """One action for each open way on and one to wait, or else all five."""
     train = scene.railway.trains[index]
     for action in range(len(mask)):
         mask[action] = always or action == train.action
     here = scene.railway.nodes[train.start if train.node == NOWHERE else train.node]
-    if train.node == NOWHERE and here.after[FORWARD] != NOWHERE:
+    if train.node == NOWHERE and _is_open(scene, here.after[FORWARD]):
         mask[FORWARD] = True
         return
-    for way in range(1 if train.node == NOWHERE else 2):
-        if here.exits[way] != NOWHERE:
+    for way in range(2):
+        if _is_open(scene, here.exits[way]):
             mask[action_towards(here, here.exits[way])] = True

@@ -27,11 +27,11 @@ TRAIN_FEATURES = (
 WAY_FEATURES = (
     *("moves", "detour", "wrong_side", "occupied", "head_on", "claimed", "in_the_way", "refuge", "opposing"),
     *("opposing_near", "opposing_down", "own_forks", "its_forks", "rival_first", "rival_second", "ahead"),
-    *("ahead_near", "ahead_down", "ahead_waited", "deadlock_near"),
+    *("ahead_near", "ahead_down", "ahead_waited", "deadlock_near", "closed"),
 )
 MOVES, DETOUR, WRONG_SIDE, OCCUPIED, HEAD_ON, CLAIMED, IN_THE_WAY, REFUGE, OPPOSING, OPPOSING_NEAR = range(10)
 OPPOSING_DOWN, OWN_FORKS, ITS_FORKS, RIVAL_FIRST, RIVAL_SECOND, AHEAD, AHEAD_NEAR, AHEAD_DOWN = range(10, 18)
-AHEAD_WAITED, DEADLOCK_NEAR = range(18, 20)
+AHEAD_WAITED, DEADLOCK_NEAR, CLOSED = range(18, 21)
 FEATURES = (*TRAIN_FEATURES, *(f"best.{feature}" for feature in WAY_FEATURES))
 ENTITY_FEATURES = (
     *("on_best_way", "near", "opposing", "entering", "goes_first", "claims_next_cell", "refuge", "speed", "moving"),
@@ -120,7 +120,7 @@ def _describe_ways(scene: Scene, index: int, out: np.ndarray, entities: np.ndarr
 @inline
 def _look_along(scene: Scene, index: int, node: int, out: np.ndarray, entities: np.ndarray, listed: np.ndarray) -> None:
     railway, journey, route = scene.railway, scene.journeys[index], scene.route
-    train, is_best = railway.trains[index], node == journey.beyond
+    train, is_best, now = railway.trains[index], node == journey.beyond, railway.episode[0].step
     length = _lay_route(scene, train, journey, node)
     out[MOVES], out[WRONG_SIDE], out[REFUGE] = 1, railway.nodes[node].wrong_side, 2
     out[OCCUPIED] = railway.holder[route[1].resource] != NOBODY
@@ -129,6 +129,8 @@ def _look_along(scene: Scene, index: int, node: int, out: np.ndarray, entities: 
         out[DETOUR] = squash(more / CELL_COST, BRIEF)
     ahead, opposing, claims, count = 0, 0, 0, 0
     for place in range(1, length):
+        if now < railway.episode[0].all_open:
+            out[CLOSED] = max(out[CLOSED], squash(max(railway.reopens[route[place].node] - now - place, 0), SHORT))
         other = railway.holder[route[place].resource]
         entering = other == NOBODY
         if entering:
@@ -185,6 +187,7 @@ def _lay_route(scene: Scene, train: Record, journey: Record, node: int) -> int:
     while node != NOWHERE and length < len(route) and scene.place_on_route[nodes[node].resource] == NONE:
         waypoint, resource = route[length], nodes[node].resource
         waypoint.resource, waypoint.forks, scene.place_on_route[resource] = resource, forks, length
+        waypoint.node = node
         waypoint.room = route[length - 1].room + (not scene.is_junction[resource])
         length, forks = length + 1, forks + (nodes[node].exits[1] != NOWHERE)
         stop, goal, node = next_on_route(scene, train, stop, goal, node)

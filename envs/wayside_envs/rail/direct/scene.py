@@ -35,6 +35,7 @@ JOURNEY = np.dtype(
 WAYPOINT = np.dtype(
     [
         ("resource", np.int32),
+        ("node", np.int32),
         ("room", np.int32),  # cells without a switch or crossing, up to and with this one
         ("forks", np.int32),  # switches at which the train could turn off before this cell
     ]
@@ -59,5 +60,7 @@ class Scene(NamedTuple):
     """By resource: the head of a list of the choosing trains whose next cell it is."""
     pending: np.ndarray
     """Scratch space for a list of trains."""
+    is_unasked: np.ndarray
+    """One element: whether the episode was loaded running, and its trains are to choose before the first step."""
     log: np.ndarray
     """The actions by step and train. It has no rows unless they are recorded."""

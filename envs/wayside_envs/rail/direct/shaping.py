@@ -8,7 +8,7 @@ from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.reward import best_call, running_time
 from wayside_envs.rail.scene import NONE
 from wayside_envs.rail.shaping import TIME_COST
-from wayside_envs.rail.state import CANCELLED, COLLISION, DONE, LATE, NOT_ARRIVED, STOP_LATE, STOP_MISSED
+from wayside_envs.rail.state import CANCELLED, COLLISION, DONE, LATE, NOT_ARRIVED, STOP_LATE, STOP_MISSED, UNSEEN
 
 REWARD_PARTS = ("penalty", "time", "unfinished", "blame")
 REWARD_UNIT = 100.0
@@ -43,7 +43,7 @@ def _past_calls(scene: Scene, train: Record, journey: Record) -> float:
     """Of the stops that a train has left behind or is at. For a deadlocked train, that is all of them."""
     railway, weights, total = scene.railway, scene.railway.episode[0].weights, 0.0
     for number in range(train.origin + 1, train.target if journey.deadlocked else train.origin + journey.stop):
-        if number == journey.calling:
+        if number == journey.calling and train.entered != UNSEEN:
             total += weights[STOP_LATE] * min(railway.stops[number].latest_arrival - train.entered, 0)
         else:
             late, early = best_call(railway.stops[number], railway.platforms)

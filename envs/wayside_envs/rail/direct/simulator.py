@@ -13,6 +13,7 @@ from wayside_envs.rail.direct.stepping import SUMMARY, advance
 from wayside_envs.rail.direct.tree import NODE_FEATURES, TreeObserver, node_names
 from wayside_envs.rail.network import DO_NOTHING, NOWHERE
 from wayside_envs.rail.observation import BRIEF
+from wayside_envs.rail.resuming import next_stops
 from wayside_envs.rail.routing import survey
 from wayside_envs.rail.scenario import Scenario
 from wayside_envs.rail.scene import CALL, NONE
@@ -51,6 +52,8 @@ def start_scene(scenario: Scenario, rewards: str, record: bool) -> Scene:
     survey(railway, costs_to, onward, np.zeros(count, SURVEYED), calls)
     journeys["node"], journeys["stop"], journeys["beyond"] = NOT_YET, 1, railway.trains["start"]
     journeys["goal"] = journeys["calling"] = journeys["waits_for"] = NONE
+    if scenario.standings:
+        journeys["stop"], journeys["last_row"] = next_stops(scenario), scenario.step
     return Scene(
         railway=railway,
         journeys=journeys,
@@ -62,6 +65,7 @@ def start_scene(scenario: Scenario, rewards: str, record: bool) -> Scene:
         place_on_route=np.full(network.resource_count, NONE, np.int16),
         first_entrant=np.full(network.resource_count, NOBODY, np.int16),
         pending=np.empty(count, np.int32),
+        is_unasked=np.array([bool(scenario.standings)]),
         log=np.zeros((scenario.max_steps * record, count), np.int8),
     )
 

@@ -45,13 +45,15 @@ def advance(
 @kernel
 def _run_to_next_choice(scene: Scene, table: Table, rows: int, blame: float, always: bool, last_step: int) -> int:
     railway, episode, asked = scene.railway, scene.railway.episode[0], False
-    while not asked and episode.step < last_step:
-        moved = episode.active
+    while not asked and (episode.step < last_step or scene.is_unasked[0]):
+        moved = 0 if scene.is_unasked[0] else episode.active
         for place in range(moved):
             index = scene.pending[place] = railway.active[place]
             if len(scene.log):
                 scene.log[episode.step, index] = railway.trains[index].action
-        step(railway)
+        if not scene.is_unasked[0]:
+            step(railway)
+        scene.is_unasked[0] = False
         for place in range(len(railway.trains) if episode.over else moved):
             index = place if episode.over else scene.pending[place]
             if (episode.over or railway.trains[index].state == DONE) and not scene.journeys[index].ended:

@@ -16,7 +16,7 @@ _COLUMNS = {
     "flatlandTimetable": ("latest_arrivals", "earliest_departures"),
 }
 """The lists that have an entry for each train."""
-_SECTIONS = {"grid", "overpasses", "stations", "timetables", "malfunctions", *_COLUMNS}
+_SECTIONS = {"grid", "overpasses", "stations", "timetables", "malfunctions", "closures", *_COLUMNS}
 _FOR_THE_TOOL = {"gridDimensions", "nextStationId", "lines", "schedules", "trainCategories", "trainClasses"}
 """The tool works `flatlandLine` and `flatlandTimetable` out from these."""
 _RATE = ("malfunction_interval", "malfunction_duration_min", "malfunction_duration_max")
@@ -40,7 +40,7 @@ class Drawing:
                 raise InputError(f"the section {values.shown(section)} is not modelled; only 'malfunctions' is")
         with inside("malfunctions"):
             malfunctions = self._malfunctions(len(trains))
-        return Scenario.build(name, network, trains, steps, malfunctions)
+        return Scenario.build(name, network, trains, steps, malfunctions, closures=effects.closures(self.content))
 
     def unknown_sections(self) -> list[str]:
         return [section for section in self.content if section not in _SECTIONS | _FOR_THE_TOOL]

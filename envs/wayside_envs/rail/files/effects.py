@@ -1,4 +1,4 @@
-"""The malfunction generators in a Flatland pickle."""
+"""The malfunction generators in a Flatland pickle, and closed track."""
 
 from typing import Any
 
@@ -6,12 +6,14 @@ import numpy as np
 
 from wayside_envs.errors import InputError
 from wayside_envs.rail.files.pickles import Instance
-from wayside_envs.rail.files.values import items, mapping, number, shown, text, whole, wrong
-from wayside_envs.rail.scenario import Malfunctions, RandomState
+from wayside_envs.rail.files.values import cells, inside, items, mapping, number, shown, text, whole, wrong
+from wayside_envs.rail.scenario import Closure, Malfunctions, RandomState
 
 SEVERAL = "flatland.core.effects_generator.MultiEffectsGeneratorWrapped"
 BREAKDOWNS = "flatland.envs.malfunction_effects_generators.MalfunctionEffectsGenerator"
 DEPARTURE_DELAYS = "flatland.envs.malfunction_effects_generators.IntermediateStopMalfunctionEffectsGenerator"
+CONDITIONAL = "flatland.envs.malfunction_effects_generators.ConditionalMalfunctionEffectsGenerator"
+ON_MAP = {"condition_pkg": "flatland.envs.malfunction_effects_generators", "condition_cls": "on_map_state_condition"}
 SCHEDULED = "scenario_generator.flatland_integration.malfunctions.ScheduledMalfunctionEffectsGenerator"
 """From the repository flatland-scenarios, which also has the drawing tool."""
 WITHOUT_EFFECT = (
@@ -19,6 +21,7 @@ WITHOUT_EFFECT = (
     "flatland.envs.record_steps_effects_generator.RecordStepsEffectsGenerator",
 )
 PARAMETERS = ("malfunction_rate", "min_duration", "max_duration")
+_CONDITIONS = ("max_num_malfunctions", *ON_MAP)
 _BLOCK = ("malfunction_cached_random_state", "malfunction_rand_idx", "malfunction_cached_rand")
 
 
@@ -55,7 +58,7 @@ def _generators(value: object) -> list[Malfunctions]:
     name = text(state.get("cls"), "the class of an effects generator")
     if name in WITHOUT_EFFECT:
         return []
-    if name not in (SEVERAL, BREAKDOWNS, DEPARTURE_DELAYS, SCHEDULED):
+    if name not in (SEVERAL, BREAKDOWNS, DEPARTURE_DELAYS, CONDITIONAL, SCHEDULED):
         raise InputError(f"the effects generator {shown(name)} is not modelled")
     specs = mapping(state.get("specs", {}), "the specs of an effects generator")
     args = items(specs.get("args", ()), "the args of an effects generator")
@@ -72,10 +75,35 @@ def _generators(value: object) -> list[Malfunctions]:
     if name == BREAKDOWNS:
         refuse_others(settings, "param_malfunction_gen", *_BLOCK)
         return [_breakdowns(settings.get("param_malfunction_gen"), settings)]
-    refuse_others(settings, *PARAMETERS, "earliest_malfunction")
+    refuse_others(settings, *PARAMETERS, "earliest_malfunction", *(_CONDITIONS if name == CONDITIONAL else ()))
     earliest = settings.get("earliest_malfunction")
     earliest = 0 if earliest is None else whole(earliest, "earliest_malfunction")
+    if name == CONDITIONAL:
+        return [_conditional(settings)._replace(earliest=earliest)]
     return [_with_parameters(dict.fromkeys(PARAMETERS, 0) | settings)._replace(at_stops=True, earliest=earliest)]
+
+
+def _conditional(settings: dict[str, Any]) -> Malfunctions:
+    condition = {key: text(settings[key], key) for key in ON_MAP if settings.get(key) is not None}
+    if condition and condition != ON_MAP:
+        name = shown(".".join(condition.values()))
+        raise InputError(
+            f"the breakdown condition {name} is code, which is not modelled; only on_map_state_condition is"
+        )
+    most = settings.get("max_num_malfunctions")
+    most = None if most is None else max(whole(most, "max_num_malfunctions"), 0)
+    return _with_parameters(settings)._replace(is_conditional=True, on_map=bool(condition), most=most)
+
+
+def closures(content: dict[str, Any]) -> list[Closure]:
+    """A section of our own, which Flatland passes over."""
+    found = []
+    for index, entry in enumerate(() if content.get("closures") is None else items(content["closures"], "closures")):
+        with inside(f"closure {index}"):
+            fields = mapping(entry, "it")
+            steps = (whole(fields.get(key), key) for key in ("first_step", "last_step"))
+            found.append(Closure(tuple(sorted(cells(fields.get("cells"), "cells"))), *steps))
+    return found
 
 
 def _breakdowns(parameters: object, settings: dict[str, Any]) -> Malfunctions:

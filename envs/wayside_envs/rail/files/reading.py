@@ -53,13 +53,15 @@ def read_scenarios(path: Path) -> list[Scenario]:
     return scenarios
 
 
-def read_map(path: Path, stations: Path | None = None) -> Network:
+def read_map(path: Path, stations: Path | None = None, needs_stations: bool = True) -> Network:
     """The map in a .pkl or .json. Its stations come from `stations`, or else the file's list, or else its trains."""
     source = file_source(path)
     with inside(path):
         document = _document(source, _content(source))
         grid, level_free = document.track()
         bare = Network(grid, level_free)
+        if not needs_stations:
+            return bare
         if stations is None:
             found = document.stations() or inferred_stations(bare, document.trains(bare))
             if not found:

@@ -10,8 +10,9 @@ from wayside_envs.errors import InputError
 from wayside_envs.rail.files import effects, values
 from wayside_envs.rail.files.pickles import Instance
 from wayside_envs.rail.files.values import Waypoint, cell, inside, items, mapping, whole, wrong
-from wayside_envs.rail.network import Cell, Network, Position, Station
-from wayside_envs.rail.scenario import Scenario, Stop, Train
+from wayside_envs.rail.network import NOWHERE, Cell, Network, Position, Station
+from wayside_envs.rail.scenario import Scenario, Standing, Stop, Train
+from wayside_envs.rail.state import BROKEN, DONE, MOVING, STOPPED, WAITING
 
 AGENT_FIELDS = (
     *("initial_position", "initial_direction", "direction", "targets", "moving", "earliest_departure"),
@@ -19,7 +20,6 @@ AGENT_FIELDS = (
     *("action_saver", "state_machine", "malfunction_handler", "waypoints", "waypoints_earliest_departure"),
     *("waypoints_latest_arrival", "target_position", "target_direction"),
 )
-WAITING = 0
 
 
 class SavedEnvironment:
@@ -36,20 +36,23 @@ class SavedEnvironment:
 
     def scenario(self, name: str, network: Network) -> Scenario:
         content = self.content
-        if content.get("elapsed_steps") is not None and (step := whole(content["elapsed_steps"], "elapsed_steps")):
-            raise InputError(f"saved mid-episode, at step {step}, which is not modelled; save it straight after reset")
-        dones = {} if content.get("dones") is None else mapping(content["dones"], "dones")
-        if any(done is not False for done in dones.values()):
-            raise InputError("saved mid-episode, with trains marked done, which is not modelled")
+        step = 0 if content.get("elapsed_steps") is None else whole(content["elapsed_steps"], "elapsed_steps")
+        standings = []
         for index, agent in enumerate(self._agents()):
             with inside(f"train {index}"):
-                _check_unstarted(agent, index)
+                standings.append(_standing(agent, index, network))
+        dones = {} if content.get("dones") is None else mapping(content["dones"], "dones")
+        if dones.get("__all__") is True or {standing.state for standing in standings} == {DONE}:
+            raise InputError("saved after the end of its episode, so there is nothing left to play")
+        if not step and set(standings) <= {Standing(WAITING)}:
+            standings = []
         if content.get("max_episode_steps") is None:
             raise InputError("an episode with no step limit (max_episode_steps) is not modelled")
         steps = whole(content["max_episode_steps"], "max_episode_steps")
         state = effects.random_state(content.get("np_random_state"), "np_random_state")
         network = network.with_origins(self._origins())
-        return Scenario.build(name, network, self.trains(network), steps, effects.malfunctions(content), state)
+        hazards = effects.malfunctions(content), state, effects.closures(content)
+        return Scenario.build(name, network, self.trains(network), steps, *hazards, step, standings)
 
     def stations(self) -> list[Station]:
         """Those in `stations_links`, which Flatland saves from 4.3 on."""
@@ -92,21 +95,26 @@ def _fields(value: object, kind: str, *order: str) -> dict[str, Any]:
     return dict(zip(order, saved, strict=False))
 
 
-def _check_unstarted(agent: dict[str, Any], index: int) -> None:
+def _standing(agent: dict[str, Any], index: int, network: Network) -> Standing:
     if whole(agent.get("handle"), "the handle") != index:
         raise InputError("its handle is not its place in the list of trains, which is not modelled")
     counter = _fields(agent.get("speed_counter"), "SpeedCounter")
     handler = _fields(agent.get("malfunction_handler"), "MalfunctionHandler")
-    state = _fields(agent.get("state_machine"), "TrainStateMachine").get("_state")
-    for started, sign in (
-        (agent.get("position") is not None, "is on the map"),
-        (agent.get("arrival_time") is not None, "has arrived"),
-        (whole(handler.get("_malfunction_down_counter"), "the malfunction counter"), "has a malfunction"),
-        (values.number(counter.get("counter", counter.get("distance")), "the distance"), "is part-way along a cell"),
-        (not isinstance(state, int) or state != WAITING, "is not waiting"),
-    ):
-        if started:
-            raise InputError(f"saved mid-episode (it {sign}), which is not modelled; save it straight after reset")
+    state = whole(_fields(agent.get("state_machine"), "TrainStateMachine").get("_state"), "the state")
+    if not WAITING <= state <= DONE:
+        raise wrong("the state", state, "one of Flatland's")
+    if (agent.get("position") is not None) != (state in (MOVING, STOPPED, BROKEN)):
+        raise InputError("its state and its position disagree on whether it is on the map")
+    node = NOWHERE
+    if agent.get("position") is not None:
+        node = network.node(cell(agent["position"], "the position"), whole(agent.get("direction"), "the heading"))
+        if node == NOWHERE:
+            raise InputError("it is on the map, but not on the track")
+    if "counter" in counter:
+        distance = whole(counter["counter"], "the speed counter") * _speeds(agent)[1]
+    else:
+        distance = values.speed(counter.get("distance"), "the distance")
+    return Standing(state, node, distance, whole(handler.get("_malfunction_down_counter"), "the malfunction counter"))
 
 
 def _speeds(agent: dict[str, Any]) -> tuple[Fraction, Fraction]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from wayside_envs.errors import InputError
-from wayside_envs.rail.files.values import cell, items, scene_names
+from wayside_envs.rail.files.values import cell, items, scene_names, shown
 from wayside_envs.rail.network import Cell, Network, Station
 from wayside_envs.rail.scenario import Train
 
@@ -47,8 +47,9 @@ def inferred_stations(network: Network, trains: Iterable[Train]) -> list[Station
 
 def check_on_track(stations: Iterable[Station], network: Network) -> None:
     for index, station in enumerate(stations):
+        name = shown(station.name) if station.name else index
         if not station.platforms:
-            raise InputError(f"station {index} has no platform")
+            raise InputError(f"station {name} has no platform")
         for platform in station.platforms:
             if not network.nodes_in(platform):
-                raise InputError(f"station {index} has a platform at {platform}, where the map has no track")
+                raise InputError(f"station {name} has a platform at {platform}, where the map has no track")

@@ -11,10 +11,12 @@ from wayside_envs.errors import InputError
 from wayside_envs.rail.files import effects
 from wayside_envs.rail.files.pickles import Instance, decode, encode
 from wayside_envs.rail.files.reading import read_scenarios
-from wayside_envs.rail.files.saved import AGENT_FIELDS, WAITING
+from wayside_envs.rail.files.saved import AGENT_FIELDS
 from wayside_envs.rail.files.sources import file_source
 from wayside_envs.rail.files.values import inside, mapping
-from wayside_envs.rail.scenario import Malfunctions, RandomState, Scenario, Train
+from wayside_envs.rail.network import NOWHERE
+from wayside_envs.rail.scenario import Malfunctions, RandomState, Scenario, Standing, Train
+from wayside_envs.rail.state import DONE, WAITING
 
 _STEP_UTILS = "flatland.envs.step_utils"
 _PLAYED = "played_by_wayside"
@@ -60,28 +62,43 @@ def _write(content: dict[str, Any], path: Path) -> None:
 
 def _environment(scenario: Scenario) -> dict[str, Any]:
     places = [((row, column), heading) for row, column, heading in scenario.network.places.tolist()]
-    drawn = (source for source in scenario.malfunctions if not source.at_stops and source.train is None)
+    drawn = (
+        source
+        for source in scenario.malfunctions
+        if not (source.at_stops or source.is_conditional) and source.train is None
+    )
     breakdowns = next(drawn, Malfunctions(0, 0, 0))
+    standings = scenario.standings or [Standing(WAITING)] * scenario.agent_count
+    closures = [{"cells": [*cells], "first_step": first, "last_step": last} for cells, first, last in scenario.closures]
     return {
         "grid": scenario.network.grid.tolist(),
         "level_free_positions": sorted((int(row), int(column)) for row, column in scenario.network.level_free),
-        "agents": [_agent(index, scenario.train(index), places) for index in range(scenario.agent_count)],
+        "agents": [_agent(index, scenario.train(index), standing, places) for index, standing in enumerate(standings)],
         # Only reported, as `malfunction_process_data`: the effects generator is what draws.
         "malfunction": Instance(
             "flatland.envs.malfunction_generators.MalfunctionProcessData", tuple(_parameters(breakdowns).values())
         ),
         "max_episode_steps": int(scenario.max_steps),
-        "elapsed_steps": 0,
+        "elapsed_steps": scenario.step,
+        "dones": {**{index: standing.state == DONE for index, standing in enumerate(standings)}, "__all__": False},
+        "closures": closures,
         "np_random_state": _random_state(scenario.random_state),
         "effects_generator": {"cls": effects.SEVERAL, "specs": {"args": list(map(_generator, scenario.malfunctions))}},
     }
 
 
-def _agent(handle: int, train: Train, places: list[tuple[tuple[int, int], int]]) -> Instance:
+def _agent(handle: int, train: Train, standing: Standing, places: list[tuple[tuple[int, int], int]]) -> Instance:
     groups = [[places[node] for node in stop.platforms] for stop in train.stops]
     first_speed = train.top_speed if train.first_speed is None else train.first_speed
     waiting = Instance(f"{_STEP_UTILS}.states.TrainState", (WAITING,))
+    position, heading = (None, None) if standing.node == NOWHERE else places[standing.node]
+    target = groups[-1][0] if standing.state == DONE else (None, None)
     fields = {
+        "position": position,
+        "direction": heading,
+        "target_position": target[0],
+        "target_direction": target[1],
+        "arrival_time": 0 if standing.state == DONE else None,
         "initial_position": groups[0][0][0],
         "initial_direction": groups[0][0][1],
         "targets": tuple(groups[-1]),
@@ -93,20 +110,20 @@ def _agent(handle: int, train: Train, places: list[tuple[tuple[int, int], int]])
             "speed_counter.SpeedCounter",
             speed=_fraction(first_speed),
             max_speed=_fraction(train.top_speed),
-            distance=0,
-            is_cell_entry=True,
+            distance=_fraction(standing.distance),
+            is_cell_entry=standing.distance == 0,
         ),
         "action_saver": _part("action_saver.ActionSaver", saved_action=None),
         "state_machine": _part(
             "state_machine.TrainStateMachine",
             _initial_state=waiting,
-            _state=waiting,
+            _state=Instance(waiting.name, (standing.state,)),
             st_signals=Instance(f"{_STEP_UTILS}.states.StateTransitionSignals"),
             next_state=None,
             previous_state=None,
         ),
         "malfunction_handler": _part(
-            "malfunction_handler.MalfunctionHandler", _malfunction_down_counter=0, num_malfunctions=0
+            "malfunction_handler.MalfunctionHandler", _malfunction_down_counter=standing.down, num_malfunctions=0
         ),
         "waypoints": [
             [Instance("flatland.envs.rail_trainrun_data_structures.Waypoint", place) for place in group]
@@ -131,6 +148,10 @@ def _generator(source: Malfunctions) -> dict[str, Any]:
     if source.train is not None:
         settings = {"malfunctions": [[int(source.train), int(source.earliest), int(source.min_duration)]]}
         return {"cls": effects.SCHEDULED, "specs": {"kwargs": settings}}
+    if source.is_conditional:
+        limits = {"earliest_malfunction": int(source.earliest), "max_num_malfunctions": source.most}
+        settings = _parameters(source) | limits | (effects.ON_MAP if source.on_map else {})
+        return {"cls": effects.CONDITIONAL, "specs": {"kwargs": settings}}
     if source.at_stops:
         if source.block_state is not None or source.block_index:
             raise InputError("Flatland's files cannot hold departure delays whose draws have begun")

@@ -1,5 +1,6 @@
 """The source of generated scenarios, and its settings."""
 
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,8 +15,8 @@ from wayside_envs.rail.files import reading
 from wayside_envs.rail.generators.networks import REGIONS, generate_network, region_size
 from wayside_envs.rail.generators.platforms import scene_nodes, scene_platforms
 from wayside_envs.rail.generators.timetables import Demand, one_off_timetable, periodic_timetable
-from wayside_envs.rail.network import Network
-from wayside_envs.rail.scenario import MAX_STEPS, Malfunctions, RandomState, Scenario
+from wayside_envs.rail.network import NOWHERE, Network
+from wayside_envs.rail.scenario import MAX_STEPS, Closure, Malfunctions, RandomState, Scenario
 from wayside_envs.ranges import Ranged, ends, pick, span
 
 DEPARTURE_DELAY = 2, 5
@@ -70,6 +71,10 @@ class GeneratorSettings(Settings):
     """The steps that a breakdown lasts. A range is drawn from for each breakdown."""
     departure_delay_rate: Ranged[Share] = 0.0
     """Delays of 2 to 5 steps, for each step that a train stands at a stop. 0.1 is usual."""
+    closures: Ranged[Annotated[int, Field(ge=0, le=100)]] = 0
+    """How many cells are closed for a time, each on some train's shortest way and at about its time."""
+    closure_duration: Ranged[Annotated[int, Field(ge=1, le=10_000)]] = (30, 120)
+    """The steps that a closure lasts. A range is drawn from for each closure."""
 
 
 class GeneratedSource:
@@ -108,7 +113,10 @@ class GeneratedSource:
         # With a block of its own, the episode's generator need not run through a million draws to make one.
         breakdowns = Malfunctions(rate, *durations, block_state=RandomState.draw(rng))
         malfunctions = tuple(kind for kind in (delays, breakdowns) if kind.rate > 0)
-        return Scenario(self.name, network, *timetable, malfunctions, RandomState.draw(rng))
+        scenario = Scenario(self.name, network, *timetable, malfunctions, RandomState.draw(rng))
+        durations_closed = [pick(settings.closure_duration, rng) for _ in range(pick(settings.closures, rng))]
+        closures = tuple(_closure(scenario, duration, rng) for duration in durations_closed)
+        return replace(scenario, closures=closures) if closures else scenario
 
     def _check_scene(self, scene: str | None) -> None:
         if self._map is None:
@@ -127,6 +135,19 @@ class GeneratedSource:
             raise InputError(f"{place} has too few stations ({stations}) for a line_length of {stops}")
         if self._map is not None and not scene_platforms(self._map, scene).has_line():
             raise InputError(f"{place} has no station from which a train can reach another")
+
+
+def _closure(scenario: Scenario, duration: int, rng: np.random.Generator) -> Closure:
+    """On a train's way to its first stop, and in force when that train would get there."""
+    network, train = scenario.network, scenario.train(int(rng.integers(scenario.agent_count)))
+    rows = network.distances.rows(np.array(train.stops[1].platforms))
+    to_go, (node,) = network.distances.cells[rows].min(axis=0), train.stops[0].platforms
+    cells = int(rng.integers(to_go[node]))
+    for _ in range(cells):
+        node = min((beyond for beyond in network.nodes["exits"][node] if beyond != NOWHERE), key=to_go.__getitem__)
+    first = max(train.stops[0].earliest_departure + int(cells / train.top_speed) - int(rng.integers(duration)), 1)
+    row, column, _ = network.places[node].tolist()
+    return Closure(((row, column),), first, first + duration - 1)
 
 
 def _load_map(settings: GeneratorSettings) -> Network | None:
@@ -162,5 +183,6 @@ def _describe(settings: GeneratorSettings) -> str:
         settings.period and f"every {span(settings.period)}",
         ends(settings.malfunction_rate)[1] and "breakdowns",
         ends(settings.departure_delay_rate)[1] and "delays",
+        ends(settings.closures)[1] and "closures",
     ]
     return ", ".join(str(part) for part in parts if part)

@@ -9,9 +9,10 @@ from wayside_envs.rail.distances import CELL_COST, UNREACHABLE
 from wayside_envs.rail.interlocking import time_through, time_to_leave
 from wayside_envs.rail.network import NOWHERE, STOP
 from wayside_envs.rail.planner.tuning import Tuning
+from wayside_envs.rail.reward import running_time
 from wayside_envs.rail.routing import MISSED_STOP, NO_ROUTE, best_goal
 from wayside_envs.rail.scene import NONE, TICK, Scene
-from wayside_envs.rail.state import LATE, NOT_ARRIVED, STOP_LATE, STOP_MISSED
+from wayside_envs.rail.state import CANCELLED, LATE, NOT_ARRIVED, STOP_LATE, STOP_MISSED
 
 STOP_RESERVE, TARGET_RESERVE = 20.0, 100.0
 """Steps of slack that are worth keeping."""
@@ -39,6 +40,7 @@ class Guide(NamedTuple):
     stops: np.ndarray
     platforms: np.ndarray
     episode: np.ndarray
+    reopens: np.ndarray
     onward: np.ndarray
     """As in a scene, but NO_ROUTE at the stops that are left out."""
     legs: np.ndarray
@@ -57,6 +59,7 @@ class Guide(NamedTuple):
             stops=railway.stops,
             platforms=railway.platforms,
             episode=railway.episode,
+            reopens=railway.reopens,
             onward=np.zeros_like(plan.onward),
             legs=np.zeros(len(railway.platforms), LEG),
             risk=float(tuning.risk),
@@ -193,3 +196,22 @@ def planned_cost(guide: Guide, visits: np.ndarray, calls: np.ndarray, journeys: 
         visit = calls[number].visit
         cost += missing_cost(guide, 1) if visit == NONE else call_cost(guide, train, number, visits[visit].enter)
     return cost
+
+
+@kernel
+def is_doomed(guide: Guide, visits: np.ndarray, calls: np.ndarray, journey: Record, index: int, is_due: bool) -> bool:
+    """Whether running a train that has not entered would cost more of Flatland's penalty than cancelling it.
+
+    Until it is due to enter, its plan may yet improve, so only the lateness that nothing can avoid counts.
+    """
+    train, episode = guide.trains[index], guide.episode[0]
+    shortest, target = running_time(train, guide.stops[train.target], guide.platforms, guide.cells_to), train.target
+    arrival = visits[journey.berth + 1].enter // TICK if is_due else episode.step + shortest
+    running = max(episode.weights[LATE] * (arrival - guide.stops[target].latest_arrival), 0.0)
+    if arrival > episode.max_steps:
+        running = max(running, episode.weights[NOT_ARRIVED])
+    for number in range(train.origin + 1, target if is_due else 0):
+        visit = calls[number].visit
+        running += missing_cost(guide, 1) if visit == NONE else _penalty(guide, train, number, visits[visit].enter)
+    cancelling = episode.weights[CANCELLED] * shortest + missing_cost(guide, target - train.origin - 1)
+    return min(running, episode.max_steps) > min(cancelling, episode.max_steps)

@@ -11,14 +11,21 @@ from wayside_envs.rail.choices import may_depart
 from wayside_envs.rail.interlocking import enqueue, leave_time, withdraw
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.scene import NONE, PAST, TICK, Scene
+from wayside_envs.rail.state import STOP_MISSED
+
+CANCELLED_FOR_GOOD = 1 << 30
+"""The `ask_at` of a train that the planner keeps off the map."""
+FORBIDDEN = 1e6
+"""The price of a missed stop under full service."""
 
 
 def plan_for(scene: Scene) -> Scene:
     """It shares the arrays that the planner does not write, and has nothing from which to tell future draws."""
-    railway = scene.railway
+    railway, episode = scene.railway, scene.railway.episode.copy()
+    episode["weights"][episode["full_service"], STOP_MISSED] = FORBIDDEN
     return scene._replace(
         railway=railway._replace(
-            episode=railway.episode.copy(),
+            episode=episode,
             trains=railway.trains.copy(),
             active=railway.active.copy(),
             hazards=railway.hazards[:0],
@@ -79,6 +86,7 @@ def catch_up(plan: Scene, scene: Scene) -> None:
     """Bring the plan up to date with what the trains have done. Its times are then out of date."""
     visits, first_visit, journeys, episode = plan.visits, plan.first_visit, plan.journeys, plan.railway.episode[0]
     episode.step, episode.active = scene.railway.episode[0].step, 0
+    episode.all_open = scene.railway.episode[0].all_open
     for index in range(len(journeys)):
         journey, at = journeys[index], scene.journeys[index].at
         if journey.at == NONE or in_siding(visits, journey):
@@ -136,7 +144,9 @@ def publish(plan: Scene, scene: Scene) -> None:
                 scene.visits[visit] = visits[visit]
             for number in range(train.origin, train.target):
                 scene.calls[number].visit = plan.calls[number].visit
-    scene.control[0].spare_berths = spare
+        elif journey.ask_at == CANCELLED_FOR_GOOD:
+            real.ask_at = CANCELLED_FOR_GOOD
+    scene.control[0].spare_berths, scene.control[0].is_steered = spare, plan.railway.episode[0].full_service
     for block in range(len(scene.first_visit)):
         scene.first_visit[block] = visit = _first_on_map(visits, journeys, plan.first_visit[block])
         while visit != NONE:

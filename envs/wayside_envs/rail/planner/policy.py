@@ -8,7 +8,7 @@ from wayside_envs.rail.planner.plan import catch_up, plan_for, publish
 from wayside_envs.rail.planner.repair import repair
 from wayside_envs.rail.planner.tuning import Tuning
 from wayside_envs.rail.planner.workspace import Workspace
-from wayside_envs.rail.scene import KEEP, Scene
+from wayside_envs.rail.scene import Scene
 from wayside_envs.rail.simulator import RailSimulator
 
 MOST_SAVED = 50
@@ -32,7 +32,7 @@ def planner(simulator: Simulator, seed: int, tuning: Tuning = DEFAULTS) -> Polic
             if number not in dispatchers or dispatchers[number].scene is not scenes[number]:
                 dispatchers[number] = Dispatcher(scenes[number], seed, tuning)
             dispatchers[number].revise()
-        return np.full(len(rows.scene), KEEP)
+        return rows.mask.argmax(axis=1)  # `keep`, unless full service forbids it; the scene ignores either
 
     return act
 

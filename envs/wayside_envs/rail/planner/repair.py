@@ -4,10 +4,10 @@ import numpy as np
 
 from wayside_envs.compiled import entry, inline
 from wayside_envs.rail.interlocking import update_times
-from wayside_envs.rail.planner.itinerary import planned_cost
+from wayside_envs.rail.planner.itinerary import is_doomed, planned_cost
 from wayside_envs.rail.planner.moves import push_ahead, regret, reorder, replan
 from wayside_envs.rail.planner.neighbours import can_replan
-from wayside_envs.rail.planner.plan import drop, open_siding
+from wayside_envs.rail.planner.plan import CANCELLED_FOR_GOOD, drop, in_siding, open_siding
 from wayside_envs.rail.planner.search import MOST_STATES
 from wayside_envs.rail.planner.workspace import Workspace, copy_routes, note_costs, track_cost
 from wayside_envs.rail.scenario import MAX_TIME
@@ -47,7 +47,21 @@ def repair(plan: Scene, workspace: Workspace, budget: int) -> int:
             query.work += 2 * copy_routes(workspace.routes, workspace.saved, planned)
         elif changed != 0:
             query.work += 2 * copy_routes(workspace.saved, workspace.routes, planned)
+    if workspace.tuning.cancels and not plan.railway.episode[0].full_service:
+        _cancel_doomed_trains(plan, workspace, planned)
     return budget - query.work
+
+
+@inline
+def _cancel_doomed_trains(plan: Scene, workspace: Workspace, planned: np.ndarray) -> None:
+    for index in planned:
+        journey = plan.journeys[index]
+        if in_siding(plan.visits, journey):
+            may_enter_now = plan.first_visit[plan.visits[journey.at - 1].block] == journey.at - 1
+            is_due = may_enter_now and plan.railway.trains[index].departure <= plan.railway.episode[0].step + 1
+            if is_doomed(workspace.guide, plan.visits, plan.calls, journey, index, is_due):
+                drop(plan.visits, plan.first_visit, plan.berths, plan.control[0], journey)
+                journey.ask_at = CANCELLED_FOR_GOOD
 
 
 @inline
@@ -58,7 +72,7 @@ def _plan_new_trains(plan: Scene, workspace: Workspace) -> None:
         train, journey = plan.railway.trains[index], plan.journeys[index]
         if train.departure > episode.step + workspace.tuning.horizon or plan.control[0].spare_berths == 0:
             return
-        if journey.at != NONE or train.state == DONE:
+        if journey.at != NONE or train.state == DONE or journey.ask_at == CANCELLED_FOR_GOOD:
             continue
         open_siding(plan, index)
         for delay in (0, 2 * MAX_TIME * TICK):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
-from wayside_envs.rail.interlocking import leave_time, time_through
+from wayside_envs.rail.interlocking import leave_time, time_open, time_through
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.planner.itinerary import Guide, call_cost, cost_if_alone, departure, missing_cost, next_goal
 from wayside_envs.rail.routing import MISSED_STOP, NO_ROUTE, entry_cost
@@ -126,6 +126,7 @@ def _try_gaps(search: Search, guide: Guide, train: Record, number: int, node: in
     """Offer a state for each gap at this node that opens before the train's present one closes."""
     visits, query, before = search.visits, search.query[0], search.states[number]
     ready = before.time if number == 0 else time_through(before.time, query.pace, before.halt_until)
+    ready = max(ready, time_open(guide.episode[0], guide.reopens, node))
     closes = -PAST if before.behind == NONE else visits[before.behind].enter
     ahead, behind = NONE, _other_train(visits, search.first_visit[guide.nodes[node].block], query.train)
     while query.states < MOST_STATES:

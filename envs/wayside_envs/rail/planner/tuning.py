@@ -22,3 +22,5 @@ class Tuning(NamedTuple):
     """The most trains that one attempt replans."""
     least_promise: float = 0.02
     """A train is left alone once its regret, divided by the square of the attempts on it, is below this."""
+    cancels: bool = True
+    """Whether a train stays off the map if running it would cost more penalty than cancelling it."""
