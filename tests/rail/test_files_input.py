@@ -174,10 +174,10 @@ def test_a_scenario_that_cannot_be_read_is_no_side_file(tmp_path, pickled):
 
 
 def test_the_three_sources_of_stations(drawing, pickled, tmp_path):
-    assert read_map(drawing).stations == ((((0, 1), (1, 1)), {"west"}), (((0, 6),), set()))
+    assert read_map(drawing).stations == ((((0, 1), (1, 1)), {"west"}, ""), (((0, 6),), set(), ""))
     assert [station.platforms for station in read_map(pickled).stations] == [((0, 1),), ((0, 3), (1, 3)), ((0, 6),)]
     network = read_map(drawing, put(tmp_path / "stations.pkl", pickle.dumps(STATIONS)))
-    assert network.stations == ((((0, 2), (1, 2)), {"a", "b"}), (((0, 5),), set()))
+    assert network.stations == ((((0, 2), (1, 2)), {"a", "b"}, ""), (((0, 5),), set(), ""))
     assert network.level_free == {(0, 4)}
 
 

@@ -105,7 +105,7 @@ def test_the_drawing_agrees_with_its_pickle():
 def test_the_competitions_stations():
     listed = read_map(ECML / "level_0_scenario_1.pkl", ECML / "stations.pkl")
     assert (len(listed.stations), len(listed.level_free)) == (25, 35)
-    assert listed.stations[1] == (((35, 81), (35, 82)), {"scene_1", "scene_4", "scene_5"})
+    assert listed.stations[1] == (((35, 81), (35, 82)), {"scene_1", "scene_4", "scene_5"}, "")
 
     drawn = read_map(ECML / "level_0_scenario_1.json")
     entries = json.loads((ECML / "level_0_scenario_1.json").read_text())["stations"]

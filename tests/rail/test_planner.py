@@ -49,10 +49,11 @@ def play_all(scenarios, baseline, scenes=4, each_call=lambda simulator: None):
     return results
 
 
-def test_every_train_gets_home_under_heavy_malfunctions():
-    results = play_all(heavy_scenarios(EPISODES), hasty)
-    assert len(results) == EPISODES
-    assert {(r["arrived"], r["penalty_collision"]) for r in results} == {(1, 0)}
+@pytest.mark.parametrize("cancels", [False, True])
+def test_every_train_that_is_not_cancelled_gets_home_under_heavy_malfunctions(cancels):
+    results = play_all(heavy_scenarios(EPISODES), partial(planner, tuning=Tuning(effort=500, cancels=cancels)))
+    assert len(results) == EPISODES and any(r["cancelled"] for r in results) == cancels
+    assert {(round(r["arrived"] + r["cancelled"], 9), r["penalty_collision"]) for r in results} == {(1, 0)}
 
 
 def test_on_tangled_track_every_train_that_has_a_route_gets_home():

@@ -39,7 +39,7 @@ def times(path):
 
 
 def test_planned_and_actual_times_come_out_by_name(save):
-    """Keeping right, 8 cells to the stop and 9 beyond, at a cell a minute. A train is in the next cell at its departure."""
+    """Keeping right, 8 cells to the stop and 9 beyond, at a cell a minute."""
     assert times(save(CLEAN)) == [
         ["train", "station", "planned_arrival", "arrival", "planned_departure", "departure", "status"],
         ["R 1", "West", "", "", "23:50", "23:51", "departed"],
