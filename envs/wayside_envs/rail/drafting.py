@@ -38,6 +38,7 @@ def draft_route(scene: Scene, index: int, first_exit: int, stop: int, tolerance:
     if _is_at_target(scene, train, draft[0].node):
         return 0
     place, built, sidesteps = 1, 0, SIDESTEPS
+    has_closures = scene.railway.episode[0].step < scene.railway.episode[0].all_open
     while True:
         before, step = draft[place - 1], draft[place]
         if place > built:
@@ -46,7 +47,8 @@ def draft_route(scene: Scene, index: int, first_exit: int, stop: int, tolerance:
                 return NONE
             _extend(scene, index, place, first_exit)
         ready = before.time if place == 1 else time_through(before.time, journey.pace, before.halt_until)
-        ready = max(ready, time_open(scene.railway.episode[0], scene.railway.reopens, step.node))
+        if has_closures:
+            ready = max(ready, time_open(scene.railway.episode[0], scene.railway.reopens, step.node))
         _find_gap(scene, index, place, ready, tolerance, place <= contested + PUSH_REACH or tolerance == FORCING)
         if before.behind != NONE and step.earliest >= visits[before.behind].enter:
             if sidesteps and (place > 1 or journey.at == NONE) and _sidestep(scene, index, place):

@@ -49,8 +49,9 @@ def step(railway: Railway) -> None:
         episode.woken += 1
     draw_malfunctions(railway)
 
+    has_closures = episode.step < episode.all_open
     for place in range(episode.active):
-        _propose_move(railway, railway.active[place])
+        _propose_move(railway, railway.active[place], has_closures)
     for place in range(episode.active):
         _check_move(railway, railway.active[place])
     still_active = 0
@@ -76,7 +77,7 @@ def _is_move(action: int) -> bool:
 
 
 @inline
-def _propose_move(railway: Railway, index: int) -> None:
+def _propose_move(railway: Railway, index: int, has_closures: bool) -> None:
     """Set the train's next speed and wanted node as if it were alone, and claim that node."""
     train, nodes = railway.trains[index], railway.nodes
     train.wanted = NOWHERE
@@ -86,7 +87,7 @@ def _propose_move(railway: Railway, index: int) -> None:
     here = nodes[node]
     beyond = here.after[train.action]
     train.refused = beyond == NOWHERE
-    if not train.refused and (is_closed(railway, node, now) or is_closed(railway, beyond, now)):
+    if has_closures and not train.refused and (is_closed(railway, node, now) or is_closed(railway, beyond, now)):
         train.refused = train.action != STOP or train.node == NOWHERE
     if train.refused:
         return

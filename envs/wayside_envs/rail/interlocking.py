@@ -43,8 +43,6 @@ def flatland_action(scene: Scene, index: int) -> int:
         return DO_NOTHING
     here = scene.visits[journey.at]
     node = scene.railway.nodes[here.node]
-    if scene.railway.episode[0].step + 1 < scene.railway.episode[0].all_open and meets_closure(scene, journey):
-        return DO_NOTHING if train.node == NOWHERE else STOP
     brakes_for_free = node.after[STOP] != NOWHERE or train.speed == 0
     if train.node != NOWHERE and brakes_for_free:
         if must_halt(here, journey) or (train.state == MOVING and train.speed < train.top_speed):
@@ -56,8 +54,17 @@ def flatland_action(scene: Scene, index: int) -> int:
     return action_towards(node, beyond)
 
 
+@kernel
+def brake_for_closures(scene: Scene) -> None:
+    """Overrule the actions that `flatland_action` has given the active trains."""
+    for index in scene.railway.active[: scene.railway.episode[0].active]:
+        train, journey = scene.railway.trains[index], scene.journeys[index]
+        if journey.at != NONE and _meets_closure(scene, journey):
+            train.action = DO_NOTHING if train.node == NOWHERE else STOP
+
+
 @inline
-def meets_closure(scene: Scene, journey: Record) -> bool:
+def _meets_closure(scene: Scene, journey: Record) -> bool:
     """Whether the train's cell or the next is closed, or the one beyond a switch on which it could not brake."""
     railway, closed = scene.railway, False
     for visit in range(journey.at, max(journey.at - 3, journey.berth), -1):
@@ -97,7 +104,7 @@ def follow_step(scene: Scene, index: int) -> None:
         scene.visits[journey.at].enter = PAST
         journey.halted, journey.waited, journey.ask_at = False, 0, 0
     journey.halted |= train.state == STOPPED
-    scene.control[0].stale |= train.down > 0 or scene.railway.episode[0].step < scene.railway.episode[0].all_open
+    scene.control[0].stale |= train.down > 0
 
 
 @kernel
@@ -157,6 +164,7 @@ def _run_ahead(scene: Scene, index: int, count: int) -> int:
     """Time one route as far as the trains ahead have been timed, and add the trains that this frees to `pending`."""
     visits, journey = scene.visits, scene.journeys[index]
     cursor, episode, reopens = journey.cursor, scene.railway.episode[0], scene.railway.reopens
+    has_closures = episode.step < episode.all_open
     while cursor > journey.berth:
         here, beyond = visits[cursor], visits[cursor - 1]
         if cursor == journey.berth + 1:
@@ -165,7 +173,7 @@ def _run_ahead(scene: Scene, index: int, count: int) -> int:
             time = time_to_leave(scene.railway.trains[index], journey, here, scene.railway.episode[0])
         else:
             time = time_through(here.enter, journey.pace, here.halt_until)
-        if episode.step < episode.all_open and cursor > journey.berth + 1:
+        if has_closures and cursor > journey.berth + 1:
             time = max(time, time_open(episode, reopens, here.node), time_open(episode, reopens, beyond.node))
         if beyond.released:
             time, beyond.released = max(time, beyond.enter), False

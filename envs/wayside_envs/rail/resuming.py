@@ -105,7 +105,8 @@ def _route(scene: Scene, index: int, may_wait: bool) -> bool:
     if goal == NONE:
         return False
     cheaper = exit_towards(railway.nodes, scene.costs_to, railway.platforms[goal].row, train.node)
-    for first_exit in (np.int64(cheaper), np.int64(exits[0] + exits[1] - cheaper)):
+    for way in range(2):
+        first_exit = exits[0] + exits[1] - cheaper if way else cheaper
         for tolerance in (POLITE, FORCING):
             last = NONE if first_exit == NOWHERE else draft_route(scene, index, first_exit, stop, tolerance, 0)
             if last != NONE and (may_wait or scene.draft[last].time < SOME_DAY):

@@ -9,7 +9,14 @@ from wayside_envs.compiled import entry, inline, kernel
 from wayside_envs.contract import CHOOSING, ENDED
 from wayside_envs.rail.choices import choose, is_due, offer
 from wayside_envs.rail.dynamics import step
-from wayside_envs.rail.interlocking import at_exit, first_in_line, flatland_action, follow_step, update_times
+from wayside_envs.rail.interlocking import (
+    at_exit,
+    brake_for_closures,
+    first_in_line,
+    flatland_action,
+    follow_step,
+    update_times,
+)
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.observation import describe_train, summarize_scene
 from wayside_envs.rail.scene import KEEP, NONE, Scene
@@ -46,9 +53,12 @@ def advance(
 
 @entry
 def read_signals(scene: Scene, actions: np.ndarray) -> None:
-    for place in range(scene.railway.episode[0].active):
-        index = scene.railway.active[place]
-        actions[index] = flatland_action(scene, index)
+    trains, active = scene.railway.trains, scene.railway.active[: scene.railway.episode[0].active]
+    for index in active:
+        trains[index].action = flatland_action(scene, index)
+    brake_for_closures(scene)
+    for index in active:
+        actions[index] = trains[index].action
 
 
 @kernel
@@ -88,12 +98,15 @@ def _signal_trains(scene: Scene) -> int:
     for place in range(episode.active):
         index = railway.active[place]
         railway.trains[index].action = flatland_action(scene, index)
-        if len(scene.log):
-            scene.log[episode.step, index] = railway.trains[index].action
         if scene.journeys[index].at != NONE:
             scene.pending[count] = index
             count += 1
             _note_waiting(scene, index)
+    if episode.step < episode.all_open:
+        brake_for_closures(scene)
+        scene.control[0].stale = True
+    for place in range(episode.active if len(scene.log) else 0):
+        scene.log[episode.step, railway.active[place]] = railway.trains[railway.active[place]].action
     for place in range(count):
         _pass_on_blame(scene.railway.trains, scene.journeys, scene.pending[place])
     return count

@@ -226,7 +226,7 @@ def _shortest_first(name: str, calls: list[Call], network: Network) -> tuple[int
 
 def _cells_between(starts: tuple[int, ...], goals: tuple[int, ...], network: Network) -> np.ndarray:
     rows = network.distances.rows(np.array(goals))
-    return network.distances.cells[np.ix_(rows, starts)]
+    return network.distances.cells[np.ix_(rows, np.array(starts))]
 
 
 def _running_time(train: Train, network: Network) -> int:
