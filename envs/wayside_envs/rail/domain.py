@@ -9,18 +9,20 @@ from wayside_envs.contract import (
     FileSource,
     Peer,
     PolicyFactory,
-    Simulator,
     Source,
     Spec,
     Supply,
     random_policy,
 )
+from wayside_envs.errors import InputError
 from wayside_envs.rail.baselines import greedy, shortest_path
+from wayside_envs.rail.direct.simulator import DirectSimulator, direct_spec
 from wayside_envs.rail.files.reading import read_scenarios
+from wayside_envs.rail.files.timetables import read_timetable
 from wayside_envs.rail.generators.source import GeneratedSource, GeneratorSettings
 from wayside_envs.rail.planner.policy import planner
 from wayside_envs.rail.scenario import Scenario
-from wayside_envs.rail.simulator import SPEC, Options, RailSimulator
+from wayside_envs.rail.simulator import SPEC, Options, RailBatch, RailSimulator
 from wayside_envs.rail.state import PENALTIES
 
 HELD_OUT = {"network_seed": 1_000_000, "networks": 16}
@@ -65,17 +67,24 @@ class Rail(Domain):
     pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}
 
     def spec(self, options: Options) -> Spec:
-        return SPEC
+        return direct_spec(options) if options.control == "flatland" else SPEC
+
+    def baselines_under(self, options: Options) -> Mapping[str, PolicyFactory]:
+        unfit = self.steering_baselines if options.control == "flatland" else ()
+        return {name: rule for name, rule in self.baselines.items() if name not in unfit}
 
     def sources(self, scenarios: str | Path | Mapping[str, Any], options: Options) -> list[Source]:
         if isinstance(scenarios, Path):
-            return [SavedSource(scenario) for scenario in read_scenarios(scenarios)]
+            found = [read_timetable(scenarios)] if scenarios.suffix.lower() == ".csv" else read_scenarios(scenarios)
+            for scenario in found:
+                _refuse_rings(scenarios, scenario)
+            return [*map(SavedSource, found)]
         if isinstance(scenarios, str):
             return [_built_in(scenarios)]
         return [GeneratedSource(GeneratorSettings.model_validate(scenarios))]
 
-    def simulator(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> Simulator:
-        return RailSimulator(scenes, supply, options, record)
+    def simulator(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> RailBatch[Any]:
+        return (DirectSimulator if options.control == "flatland" else RailSimulator)(scenes, supply, options, record)
 
     def bench_source(self, agents: int) -> Source:
         return _built_in("medium" if agents < 100 else "huge", trains=agents)
@@ -84,6 +93,16 @@ class Rail(Domain):
         from wayside_envs.rail.bench import against_flatland
 
         return against_flatland(source, seconds)
+
+
+def _refuse_rings(path: Path, scenario: Scenario) -> None:
+    for index in range(scenario.agent_count):
+        origin, *between, target = scenario.train(index).stops
+        if between and origin.platforms[0] in target.platforms:
+            raise InputError(
+                f"{path}: train {index} of {scenario.name} starts on its target, so it would end at once and serve "
+                "none of its stops; end a ring line at another platform or cell"
+            )
 
 
 def _built_in(name: str, **changes: Any) -> Source:
