@@ -7,10 +7,12 @@ from typing import Any
 from wayside_envs.compiled import entry
 from wayside_envs.contract import Peer, Source
 from wayside_envs.signals.baselines import fixed_time
+from wayside_envs.signals.bounds import follow_plans
+from wayside_envs.signals.control import OWN, Control
 from wayside_envs.signals.scenario import STEP, Scenario
 from wayside_envs.signals.simulator import Options, QueueSimulator
 from wayside_envs.signals.state import Scene, start_scene
-from wayside_envs.signals.stepping import run_step
+from wayside_envs.signals.stepping import run_interval
 from wayside_envs.signals.sumo.process import SumoProcess
 from wayside_envs.signals.sumo.source import SumoScenario
 
@@ -26,7 +28,7 @@ def simulator_speed(source: Source, seconds: float) -> list[Peer]:
         sumo = SumoProcess(scenario.inputs, scenario.seed)
         peer = "libsumo, no observations", duration / sumo.call("time_plain_run", duration), TARGET
         sumo.close()
-    plain = duration / _time(lambda: _run_plans(start_scene(scenario)), seconds)
+    plain = duration / _time(lambda: _run_plans(start_scene(scenario, Control.start(scenario))), seconds)
     observed = duration / _time(lambda: _play(scenario), seconds)
     return [
         Peer("simulated seconds, no observations", plain, *peer),
@@ -46,8 +48,11 @@ def _time(work: Callable[[], None], seconds: float) -> float:
 @entry
 def _run_plans(scene: Scene) -> None:
     clock = scene.control.clock[0]
+    clock.program = OWN
     while clock.now < clock.end:
-        run_step(scene, True)
+        follow_plans(scene.control)
+        clock.has_begun = True
+        run_interval(scene)
 
 
 def _play(scenario: Scenario) -> None:

@@ -1,4 +1,4 @@
-"""Signals in the words of the intersection tasks: one step is a list of orders, and ten seconds of traffic."""
+"""Signals in the words of the intersection tasks: a step is a list of orders, and the traffic to the next choice."""
 
 from typing import Any
 
@@ -56,7 +56,8 @@ class SignalDialect(Dialect):
         self.chosen, self.asks = self._orders.actions(self.rows), False
 
     def word(self, actions: np.ndarray) -> Action:
-        orders = (Order.of(self.simulator, index, action) for index, action in enumerate(actions.tolist()))
+        pairs = zip(self.rows.agent.tolist(), actions.tolist(), strict=True)
+        orders = (Order.of(self.simulator, index, action) for index, action in pairs)
         return Action.read({"actions": [order.model_dump() for order in orders]})
 
     def reward(self) -> float:

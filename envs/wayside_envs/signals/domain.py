@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from wayside_envs.contract import Domain, Peer, PolicyFactory, Simulator, Source, Spec, Supply, random_policy
-from wayside_envs.signals.baselines import actuated, fixed_time, max_pressure
+from wayside_envs.signals.baselines import actuated, fixed_time, max_flow, max_pressure, sumo_actuated, sumo_delay_based
 from wayside_envs.signals.built_in import BUILT_IN, built_in
 from wayside_envs.signals.generators.settings import GeneratorSettings
 from wayside_envs.signals.generators.source import GeneratedSource
-from wayside_envs.signals.observation import SPEC
+from wayside_envs.signals.observation import SPEC, VERSION_1_SPEC
 from wayside_envs.signals.rows import PENALTIES
 from wayside_envs.signals.simulator import Options, QueueSimulator
 from wayside_envs.signals.sumo.engine import SumoSimulator
@@ -20,7 +20,8 @@ from wayside_envs.signals.sumo.variation import varied
 
 class Signals(Domain):
     name = "signals"
-    version = 1
+    version = 2
+    version_1_spec = VERSION_1_SPEC
     options = Options
     learning_options = ("upstream_share", "neighbour_share", "engine", "variety")
     generator = GeneratorSettings
@@ -30,7 +31,11 @@ class Signals(Domain):
         "fixed-time": fixed_time,
         "actuated": actuated,
         "max-pressure": max_pressure,
+        "max-flow": max_flow,
+        "sumo-actuated": sumo_actuated,
+        "sumo-delay-based": sumo_delay_based,
     }
+    steering_baselines = ("fixed-time", "sumo-actuated", "sumo-delay-based")
     pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}
     viewer = "wayside_envs.signals.render:SignalViewer"
     dialect = "wayside_envs.signals.dialect:SignalDialect"
@@ -43,21 +48,21 @@ class Signals(Domain):
 
     def sources(self, scenarios: str | Path | Mapping[str, Any], options: Options) -> list[Source]:
         if isinstance(scenarios, Path):
-            return [*read_sources(scenarios)]
+            return [*read_sources(scenarios, options.begin, options.end)]
         if isinstance(scenarios, str):
             return [built_in(scenarios)]
         return [GeneratedSource(GeneratorSettings.model_validate(scenarios))]
 
     def simulator(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> Simulator:
         if options.engine == "sumo":
-            return SumoSimulator(scenes, supply, options)
+            return SumoSimulator(scenes, supply, options, record)
 
         def varied_supply(scene: int) -> Any:
             scenario = supply(scene)
             is_varied = options.variety and isinstance(scenario, SumoScenario)
             return varied(scenario, options.variety) if is_varied else scenario
 
-        return QueueSimulator(scenes, varied_supply, options)
+        return QueueSimulator(scenes, varied_supply, options, record)
 
     def referee(self, scenario: Any, options: Options, record: bool = False) -> Simulator:
         engine = options.referee if isinstance(scenario, SumoScenario) else "fast"

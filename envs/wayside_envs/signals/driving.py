@@ -46,14 +46,24 @@ def following_speed(driver: Record, leader: Record, distance: float) -> float:
 
 
 @inline
+def leader_from(drivers: np.ndarray, driver: Record, number: int) -> int:
+    """From this vehicle onwards, the first that leaves the driver no room to ride abreast or to filter past."""
+    room = 1 - driver.width
+    while room > 0 and number != NONE and drivers[number].width <= room:
+        room, number = room - drivers[number].width, drivers[number].ahead
+    return number
+
+
+@inline
 def choose_speed(traffic: Traffic, driver: Record) -> float:
     tracks, drivers = traffic.tracks, traffic.drivers
-    if driver.waited > 1 and driver.ahead != NONE and drivers[driver.ahead].waited > 1:
+    ahead = leader_from(drivers, driver, driver.ahead)
+    if driver.waited > 1 and ahead != NONE and drivers[ahead].waited > 1:
         return 0.0
     track = tracks[driver.track]
     speed = min(driver.speed + driver.acceleration, driver.free_speed, track.limit * driver.pace)
-    if driver.ahead != NONE:
-        leader = drivers[driver.ahead]
+    if ahead != NONE:
+        leader = drivers[ahead]
         speed = min(speed, following_speed(driver, leader, leader.position - driver.position))
         if speed < HALTED:
             return 0.0
@@ -71,7 +81,7 @@ def _look_ahead(traffic: Traffic, driver: Record, speed: float, distance: float,
     """Lower the speed for all that is within reach on the later tracks of the path."""
     tracks, drivers, path, at = traffic.tracks, traffic.drivers, traffic.path, driver.at
     side = tracks[driver.track].exit
-    if driver.ahead == NONE and side != NONE and tracks[side].tail != NONE:
+    if driver.ahead == NONE and driver.width == 1 and side != NONE and tracks[side].tail != NONE:
         # A vehicle that has turned off still blocks the lane with its rear.
         leader = drivers[tracks[side].tail]
         if leader.position < leader.length:
@@ -81,8 +91,9 @@ def _look_ahead(traffic: Traffic, driver: Record, speed: float, distance: float,
         if path[at] == NONE:
             extend_path(tracks, traffic.first_lane, traffic.legs, path, at)
         track = tracks[path[at]]
-        if track.tail != NONE:
-            speed = min(speed, following_speed(driver, drivers[track.tail], distance + drivers[track.tail].position))
+        last = leader_from(drivers, driver, track.tail)
+        if last != NONE:
+            speed = min(speed, following_speed(driver, drivers[last], distance + drivers[last].position))
         can_stop = track.light == AMBER and braking_distance(driver.speed) <= distance
         if (track.light == RED or can_stop) and not driver.runs_red:
             return min(speed, safe_speed(distance - STOP_MARGIN, 1.0))

@@ -3,14 +3,16 @@
 import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
-from wayside_envs.signals.control import EMERGENCY_WEIGHT, HALTED, RED, Control, uniform
-from wayside_envs.signals.driving import choose_speed, following_speed
+from wayside_envs.signals.control import EMERGENCY_WEIGHT, HALTED, NEVER, RED, TRANSIT_WEIGHT, Control, uniform
+from wayside_envs.signals.driving import choose_speed, following_speed, leader_from, safe_speed
 from wayside_envs.signals.routing import best_lane, extend_path, plan_route
 from wayside_envs.signals.scenario import NONE
 from wayside_envs.signals.state import Script, Traffic
 
 SQUEEZING_PAST = 120.0
 """After this long, others find a way round a vehicle that blocks a junction. In SUMO they never do."""
+AT_STOP = 1.0
+"""A vehicle is at its stop within this many metres."""
 
 
 @kernel
@@ -36,10 +38,13 @@ def call_up(traffic: Traffic, script: Script, now: int) -> None:
     counters = traffic.counters[0]
     while counters.due < len(script.vehicles) and script.vehicles[counters.due].departure <= now:
         vehicle, driver = script.vehicles[counters.due], traffic.drivers[counters.due]
-        plan_route(traffic.tracks, traffic.first_lane, traffic.legs, script.routes, vehicle, counters.due)
+        model = script.types[vehicle.type]
+        plan_route(traffic, script.routes, vehicle, counters.due, model.access)
         for at in range(2 * vehicle.first_leg, 2 * vehicle.end_leg):
             traffic.path[at] = NONE
-        model = script.types[vehicle.type]
+        driver.width, driver.is_transit, driver.sighted_at = model.width, model.is_transit, np.inf
+        driver.weight = EMERGENCY_WEIGHT if vehicle.emergency else TRANSIT_WEIGHT if model.is_transit else 1.0
+        _head_for_stop(script, vehicle, driver, vehicle.first_stop)
         driver.length, driver.gap, driver.headway, driver.kind = model.length, model.gap, model.headway, model.kind
         driver.acceleration, driver.top_speed, driver.pace = model.acceleration, model.top_speed, vehicle.pace
         driver.position, driver.speed, driver.waited, driver.track, driver.crossed = 0, 0, 0, NONE, NONE
@@ -62,8 +67,9 @@ def _enter(traffic: Traffic, number: int, entry_speed: float) -> bool:
     index = best_lane(traffic.tracks, traffic.first_lane, traffic.legs[driver.at // 2], NONE)
     lane = traffic.tracks[index]
     speed = entry_speed * min(lane.speed * driver.pace, driver.top_speed)
-    if lane.tail != NONE:
-        leader = traffic.drivers[lane.tail]
+    last = leader_from(traffic.drivers, driver, lane.tail)
+    if last != NONE:
+        leader = traffic.drivers[last]
         if leader.position < leader.length + driver.gap:
             return False
         speed = min(speed, following_speed(driver, leader, leader.position))
@@ -76,17 +82,21 @@ def _enter(traffic: Traffic, number: int, entry_speed: float) -> bool:
 
 
 @kernel
-def drive(traffic: Traffic, control: Control) -> None:
+def drive(traffic: Traffic, control: Control, script: Script) -> None:
     """All choose a speed from the same picture of the road, and then all move."""
     counters, drivers, driving = traffic.counters[0], traffic.drivers, traffic.driving
     for place in range(counters.driving):
         driver = drivers[driving[place]]
         driver.next_speed = choose_speed(traffic, driver)
+        if driver.at >= driver.stop_at:
+            _serve_stop(script, script.vehicles[driving[place]], driver, counters.second)
     counters.second += 1
     crossing, standing, slowing = 0, 0, 0.0
     for place in range(counters.driving):
         driver = drivers[driving[place]]
         driver.speed = driver.next_speed
+        if driver.dwell_until:
+            continue
         if driver.speed == 0:
             driver.lost += 1
             driver.waited += 1
@@ -101,6 +111,8 @@ def drive(traffic: Traffic, control: Control) -> None:
         slowing += loss
         traffic.crossing[crossing] = place
         crossing += driver.position > traffic.tracks[driver.track].length
+    if counters.has_sublanes:
+        _let_filter(traffic)
     counters.standing += standing
     counters.slowing += slowing
     for index in range(crossing - 1, -1, -1):
@@ -110,6 +122,41 @@ def drive(traffic: Traffic, control: Control) -> None:
             counters.arrived += 1
             counters.driving -= 1
             driving[place] = driving[counters.driving]
+
+
+@inline
+def _head_for_stop(script: Script, vehicle: Record, driver: Record, stop: int) -> None:
+    driver.stop, driver.dwell_until = stop, 0
+    driver.stop_at = 2 * (vehicle.first_leg + script.stops[stop].leg) if stop < vehicle.end_stop else NEVER
+
+
+@kernel
+def _serve_stop(script: Script, vehicle: Record, driver: Record, now: int) -> None:
+    """It halts in its lane. The time that it dwells there is no delay."""
+    stop = script.stops[driver.stop]
+    if driver.at > driver.stop_at or 0 < driver.dwell_until <= now:
+        _head_for_stop(script, vehicle, driver, driver.stop + 1)
+    elif stop.position - driver.position > AT_STOP:
+        driver.next_speed = min(driver.next_speed, safe_speed(stop.position - driver.position, 1.0))
+    else:
+        if not driver.dwell_until:
+            driver.dwell_until = int(max(now + max(stop.duration, 1), vehicle.departure + stop.until))
+        driver.next_speed, driver.waited = 0, 0
+
+
+@kernel
+def _let_filter(traffic: Traffic) -> None:
+    """Put each vehicle before those that it has passed."""
+    drivers = traffic.drivers
+    for place in range(traffic.counters[0].driving):
+        number = traffic.driving[place]
+        while number != NONE and drivers[number].ahead != NONE:
+            driver = drivers[number]
+            if driver.position <= drivers[driver.ahead].position:
+                break
+            _leave(traffic.tracks[driver.track], drivers, driver)
+            passed = driver.ahead
+            _insert(traffic.tracks[driver.track], drivers, number, drivers[passed].ahead, passed)
 
 
 @inline
@@ -147,7 +194,7 @@ def _pass_on(traffic: Traffic, control: Control, number: int) -> bool:
         if track.intersection != NONE:
             control.gates[path[driver.at] - traffic.first_lane[-1]].passed += 1
             traffic.counters[0].red_runs += track.light == RED
-            driver.came_from, driver.runs_red = track.intersection, False
+            driver.came_from, driver.runs_red, driver.sighted_at = track.intersection, False, np.inf
     _join(tracks, traffic.drivers, path[driver.at], number)
     return True
 
@@ -171,8 +218,13 @@ def _join(tracks: np.ndarray, drivers: np.ndarray, index: int, number: int) -> N
     ahead, behind = track.tail, np.int32(NONE)
     while ahead != NONE and drivers[ahead].position < driver.position:
         ahead, behind = drivers[ahead].ahead, ahead
-    driver.track, driver.ahead, driver.behind = index, ahead, behind
-    driver.free_speed = min(track.speed * driver.pace, driver.top_speed)
+    driver.track, driver.free_speed = index, min(track.speed * driver.pace, driver.top_speed)
+    _insert(track, drivers, number, ahead, behind)
+
+
+@inline
+def _insert(track: Record, drivers: np.ndarray, number: int, ahead: int, behind: int) -> None:
+    drivers[number].ahead, drivers[number].behind = ahead, behind
     if ahead == NONE:
         track.head = number
     else:
@@ -186,7 +238,7 @@ def _join(tracks: np.ndarray, drivers: np.ndarray, index: int, number: int) -> N
 @inline
 def charge(signals: np.ndarray, driver: Record) -> None:
     """Book what a vehicle has lost since the last time."""
-    loss = (driver.lost - driver.charged) * (EMERGENCY_WEIGHT if driver.emergency else 1.0)
+    loss = (driver.lost - driver.charged) * driver.weight
     driver.charged = driver.lost
     if driver.owner != NONE:
         signals[driver.owner].lost += loss

@@ -1,15 +1,28 @@
 """What an intersection sees: for each phase, what it would do for the traffic. No size depends on the layout."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
 from wayside_envs.contract import Spec
-from wayside_envs.signals.control import ACTIONS, ALL_STOP, OVERRIDE, Control
-from wayside_envs.signals.reward import PARTS
-from wayside_envs.signals.scenario import NONE, STEP, YELLOW
-from wayside_envs.signals.sensing import RANGE, is_green, is_queued
+from wayside_envs.signals.bounds import patience
+from wayside_envs.signals.control import (
+    ACTIONS,
+    ALL_STOP,
+    BINS,
+    EXCHANGES,
+    NEVER,
+    OVERRIDE,
+    PARTS,
+    Control,
+    has,
+    lowest,
+)
+from wayside_envs.signals.controller import is_lit
+from wayside_envs.signals.scenario import NEIGHBOURS, NONE, STEP, YELLOW
+from wayside_envs.signals.sensing import RANGE, STALLING, is_green, is_queued
 
 PHASE_SCALES = {
     "current": 1,
@@ -40,12 +53,25 @@ PHASE_SCALES = {
     "usage": 4,  # vehicles that its movements have lately carried in a step
     "obstructed": 4,
     "emergency": 1,
+    "change_time": 6,  # seconds until all its waiting vehicles have green
+    "by_4": 2,  # vehicles that would cross within 4 seconds, and could still stop
+    "by_6": 3,
+    "by_8": 4,
+    "by_14": 8,
+    "rate": 0.5,  # the most vehicles a second that it would serve, from now to any time
+    "rate_span": 10,  # that time
+    "cut_soon": 2,  # vehicles of the next 6 seconds that have green now, and would have to stop
+    "transit": 1,  # buses and trams, the sooner the more
+    "walkers": 3,  # pedestrians at red
+    "walk_due": 0.5,  # 1 when their credit is used up, and a half 10 seconds before
+    "red_for": 60,  # the longest that one of its links has been waited for
 }
 """An action's features, each with the value that is squashed to 1."""
 (
     CURRENT, IS_ALL_STOP, IS_OVERRIDE, LEAVING, YIELDING, NEXT, LATER, ARRIVING, IMMINENT, CUT_OFF, QUEUED, NEWLY,
     LONGEST, LANES, BLOCKED, STALLED, FREED, WAITED, LONGEST_WAIT, MEETS_GREEN, MEETS_RED, NO_ROOM, PRESSURE, RELEASED,
-    HELD, USAGE, OBSTRUCTED, EMERGENCY,
+    HELD, USAGE, OBSTRUCTED, EMERGENCY, CHANGE_TIME, BY_4, BY_6, BY_8, BY_14, RATE, RATE_SPAN, CUT_SOON, TRANSIT,
+    WALKERS, WALK_DUE, RED_FOR,
 ) = range(len(PHASE_SCALES))  # fmt: skip
 
 TOTAL_SCALES = {
@@ -57,11 +83,25 @@ TOTAL_SCALES = {
     "green_for": 40,
     "flow": 8,
     "unruliness": 0.5,
+    "interval": 10,
+    "detectors": 1,
+    "clearance": 6,
+    "min_green": 7,
 }
-ALL_QUEUED, ALL_MOVING, ALL_WAITED, APPROACHES, PHASES, GREEN_FOR, FLOW, UNRULINESS = range(len(TOTAL_SCALES))
-OF_CURRENT = (LEAVING, YIELDING, NEXT, LATER, ARRIVING, QUEUED, LONGEST, BLOCKED, STALLED, NO_ROOM, RELEASED, USAGE)
-OF_RIVALS = (LEAVING, NEXT, LATER, ARRIVING, NEWLY, LONGEST, LONGEST_WAIT, RELEASED, HELD, EMERGENCY)
+(
+    ALL_QUEUED, ALL_MOVING, ALL_WAITED, APPROACHES, PHASES, GREEN_FOR, FLOW, UNRULINESS, INTERVAL, DETECTORS, CLEARANCE,
+    MIN_GREEN,
+) = range(len(TOTAL_SCALES))  # fmt: skip
+OF_CURRENT = (
+    LEAVING, YIELDING, NEXT, LATER, ARRIVING, QUEUED, LONGEST, BLOCKED, STALLED, NO_ROOM, RELEASED, USAGE,
+    BY_4, BY_6, RATE, RATE_SPAN, WALKERS,
+)  # fmt: skip
+OF_RIVALS = (
+    LEAVING, NEXT, LATER, ARRIVING, NEWLY, LONGEST, LONGEST_WAIT, RELEASED, HELD, EMERGENCY,
+    RATE, CHANGE_TIME, TRANSIT, WALKERS, WALK_DUE, RED_FOR,
+)  # fmt: skip
 """The common features repeat these of the current phase, and give the highest of these among the other phases."""
+NEIGHBOUR_SCALES = {"distance": 200, "queued": 24, "green_for": 20, "changing": 1} | dict.fromkeys(EXCHANGES, 3)
 
 WIDTH, TOTALS = len(PHASE_SCALES), len(TOTAL_SCALES)
 COMMON = TOTALS + len(OF_CURRENT) + len(OF_RIVALS)
@@ -79,16 +119,31 @@ SPEC = Spec(
         *(f"rival_{_NAMES[feature]}" for feature in OF_RIVALS),
     ),
     action_feature_names=_NAMES,
+    entities=NEIGHBOURS,
+    entity_features=tuple(NEIGHBOUR_SCALES),
     reward_parts=PARTS,
+)
+_FIRST_FEATURES = (*SPEC.features[:8], *SPEC.features[TOTALS:][:12], *SPEC.features[TOTALS + len(OF_CURRENT) :][:10])
+VERSION_1_SPEC = replace(
+    SPEC,
+    observation_size=len(_FIRST_FEATURES) + len(ACTIONS) * CHANGE_TIME,
+    action_features=CHANGE_TIME,
+    features=_FIRST_FEATURES,
+    action_feature_names=_NAMES[:CHANGE_TIME],
+    entities=0,
+    entity_features=(),
 )
 
 _PHASE_UNITS = 1 / np.array([*PHASE_SCALES.values()], np.float32)
 _TOTAL_UNITS = 1 / np.array([*TOTAL_SCALES.values()], np.float32)
+_NEIGHBOUR_UNITS = 1 / np.array([*NEIGHBOUR_SCALES.values()], np.float32)
+BIN, BRAKING = 2.0, 4.5
+"""The seconds in a bin of `Control.departures`, and how hard a driver brakes for a yellow light."""
 HEADWAYS = (1.4, 2.0, 3.3)
 """Between the vehicles of a queue that clears, by kind."""
 CRUISING, ACCELERATION, SPACING = 11.0, 2.0, 7.5
-STALLING, OPEN_ROAD = 4.0, 45.0
-"""A vehicle is stalled if it has stood this long, as the first at a green light or with this much road before it."""
+OPEN_ROAD = 45.0
+"""A vehicle that stands with this much road before it is stalled, as is one that stays first at a green light."""
 
 
 @inline
@@ -96,6 +151,11 @@ def squash(value: float) -> float:
     """Keeps 0, 1 and the sign, and stays within 3."""
     root = math.sqrt(abs(value))
     return math.copysign(3 * root / (2 + root), value)
+
+
+@inline
+def squash_queue(vehicles: int) -> float:
+    return squash(vehicles * _TOTAL_UNITS[ALL_QUEUED])
 
 
 def phase_feature(observations: np.ndarray, name: str) -> np.ndarray:
@@ -111,18 +171,27 @@ def total_feature(observations: np.ndarray, name: str) -> np.ndarray:
 
 @kernel
 def observe(control: Control, signal: Record, out: np.ndarray) -> None:
-    """`out` comes with the features that `add_movement` adds. Also finds the phase for the override."""
-    signal.rescue, nearest = NONE, np.inf
+    """Also finds the phase for the override. Under the controller, the openings of the links must be fresh."""
+    clock, signal.rescue, nearest = control.clock[0], NONE, np.inf
+    for place in range(len(out)):
+        out[place] = 0
     for index in range(signal.first_approach, signal.end_approach):
         approach = control.approaches[index]
+        for place in range(approach.first_gate, approach.end_gate):
+            _add_movement(control, signal, control.gates[place], out)
         _add_approach(control, signal, approach, out)
         for place in range(approach.first, approach.end):
             sighting = control.seen[place]
             if sighting.emergency and sighting.distance < nearest:
                 nearest, signal.rescue = sighting.distance, _phase_for(control, signal, approach, place)
     out[APPROACHES], out[PHASES] = signal.end_approach - signal.first_approach, signal.phases
-    out[GREEN_FOR], out[FLOW] = control.clock[0].now - signal.green_since, signal.flow
-    out[UNRULINESS] = 1 - signal.compliance
+    _add_links(control, signal, out)
+    _add_departures(control, signal, out)
+    out[GREEN_FOR], out[INTERVAL] = clock.now - signal.green_since, clock.interval
+    out[FLOW] = signal.count if signal.count != NONE else signal.passed / max(clock.now // STEP, 1)
+    out[DETECTORS], out[UNRULINESS] = clock.has_detectors, 0 if clock.has_detectors else 1 - signal.compliance
+    out[CLEARANCE] = YELLOW if clock.is_stepped else signal.longest_clearance
+    out[MIN_GREEN] = clock.min_green if clock.is_stepped else signal.longest_minimum
     for feature in range(TOTALS):
         out[feature] = squash(out[feature] * _TOTAL_UNITS[feature])
     out[_start(signal.phase) + CURRENT], out[_start(ALL_STOP) + IS_ALL_STOP] = 1, 1
@@ -142,14 +211,62 @@ def observe(control: Control, signal: Record, out: np.ndarray) -> None:
         out[_start(OVERRIDE) + IS_OVERRIDE] = 1
 
 
+@kernel
+def observe_neighbours(control: Control, index: int, out: np.ndarray, present: np.ndarray) -> None:
+    signal, own = control.signals[index], len(_NEIGHBOUR_UNITS) - len(EXCHANGES)
+    for slot in range(NEIGHBOURS):
+        present[slot] = signal.neighbours[slot] != NONE
+        other = control.signals[signal.neighbours[slot]]
+        out[slot, 0], out[slot, 1] = signal.distances[slot], other.queued
+        out[slot, 2], out[slot, 3] = control.clock[0].now - other.green_since, other.is_changing
+        for kind in range(len(EXCHANGES)):
+            out[slot, own + kind] = control.exchanges[index, slot, kind]
+        for feature in range(len(_NEIGHBOUR_UNITS)):
+            out[slot, feature] = squash(out[slot, feature] * _NEIGHBOUR_UNITS[feature]) if present[slot] else 0
+
+
 @inline
-def add_movement(gate: Record, phases: int, out: np.ndarray) -> None:
-    for phase in range(phases):
-        if gate.green >> phase & 1:
+def _add_movement(control: Control, signal: Record, gate: Record, out: np.ndarray) -> None:
+    clock = control.clock[0]
+    if gate.link != NONE:
+        gate.opens_in = YELLOW if clock.is_stepped else max(control.links[gate.link].opens_at - clock.now, 0)
+    for phase in range(signal.phases):
+        if has(gate.green, phase):
             start = _start(phase)
             out[start + RELEASED] += gate.released
             out[start + HELD] += gate.held
             out[start + USAGE] += gate.usage
+
+
+@inline
+def _add_links(control: Control, signal: Record, out: np.ndarray) -> None:
+    now = control.clock[0].now
+    for index in range(signal.first_link, signal.end_link):
+        link = control.links[index]
+        if link.called_at != NEVER and not is_lit(link):
+            due = STEP / (STEP + max(patience(signal, link, now), 0)) if link.callers else 0.0
+            for phase in range(signal.phases):
+                if has(link.green, phase):
+                    start = _start(phase)
+                    out[start + WALKERS] += link.callers
+                    out[start + WALK_DUE] = max(out[start + WALK_DUE], due)
+                    out[start + RED_FOR] = max(out[start + RED_FOR], now - link.called_at)
+
+
+@inline
+def _add_departures(control: Control, signal: Record, out: np.ndarray) -> None:
+    """Also clears them for the next intersection."""
+    for phase in range(signal.phases):
+        start, total = _start(phase), 0.0
+        for place in range(BINS):
+            total += control.departures[phase, place]
+            control.departures[phase, place], seconds = 0, BIN * (place + 1)
+            if total > seconds * out[start + RATE]:
+                out[start + RATE], out[start + RATE_SPAN] = total / seconds, seconds
+            if 4 <= seconds <= 8:
+                out[start + BY_4 + place - 1] = total
+            elif seconds == 14:
+                out[start + BY_14] = total
 
 
 @inline
@@ -171,7 +288,9 @@ def _add_approach(control: Control, signal: Record, approach: Record, out: np.nd
                 unstalled = 0 if gate.protected >> signal.phase & 1 else gate.protected
         unblocked &= gate.green
         flowing = unblocked >> signal.phase & 1 == 1
-        leaves = max(leaves + HEADWAYS[sighting.kind], _travel_time(sighting), 0 if flowing else YELLOW + 1)
+        headway = HEADWAYS[sighting.kind] * sighting.width
+        leaves = max(leaves + headway, _travel_time(sighting), 0 if flowing else gate.opens_in + 1)
+        can_stop = not flowing or sighting.speed * (sighting.speed - BRAKING) <= 2 * BRAKING * sighting.distance
         queue, ahead = queue + queued, sighting.distance
         out[ALL_QUEUED if queued else ALL_MOVING] += 1
         out[ALL_WAITED] += sighting.waited
@@ -181,9 +300,13 @@ def _add_approach(control: Control, signal: Record, approach: Record, out: np.nd
             start = _start(phase)
             if not unblocked >> phase & 1:
                 out[start + CUT_OFF] += is_leaving
+                out[start + CUT_SOON] += is_leaving and can_stop and leaves < 6
                 out[start + BLOCKED] += gate.green >> phase & 1
                 continue
             out[start + EMERGENCY] += sighting.emergency * STEP / max(leaves, STEP)
+            out[start + TRANSIT] += sighting.is_transit * STEP / max(leaves, STEP)
+            if not flowing:
+                out[start + CHANGE_TIME] = max(out[start + CHANGE_TIME], gate.opens_in)
             if queued:
                 out[start + QUEUED] += 1
                 out[start + LONGEST] = max(out[start + LONGEST], queue)
@@ -192,13 +315,15 @@ def _add_approach(control: Control, signal: Record, approach: Record, out: np.nd
             if not unstalled >> phase & 1:
                 out[start + STALLED] += 1
                 continue
+            if can_stop and leaves < BIN * BINS:
+                control.departures[phase, int(leaves / BIN)] += 1
             out[start + FREED] += unstalled != -1
             out[start + PRESSURE] += queued
             out[start + NEWLY] += queued and not flowing
             if leaves < STEP:
                 out[start + (LEAVING if gate.protected >> phase & 1 else YIELDING)] += 1
                 out[start + LANES] += place == approach.first
-                out[start + OBSTRUCTED] += approach.obstructed
+                out[start + OBSTRUCTED] += approach.obstructed and not control.clock[0].has_detectors
                 out[start + ARRIVING] += not queued
                 out[start + IMMINENT] += not queued and leaves < STEP / 2
             else:
@@ -237,7 +362,4 @@ def _phase_for(control: Control, signal: Record, approach: Record, last: int) ->
         if not phases & control.gates[control.seen[place].movement].green:
             break
         phases &= control.gates[control.seen[place].movement].green
-    phase = signal.phase if phases >> signal.phase & 1 else 0
-    while not phases >> phase & 1:
-        phase += 1
-    return phase
+    return signal.phase if has(phases, signal.phase) else lowest(phases)

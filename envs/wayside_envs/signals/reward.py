@@ -2,10 +2,10 @@
 
 import math
 
-import numpy as np
-
 from wayside_envs.compiled import Record, inline, kernel
-from wayside_envs.signals.control import EMERGENCY_WEIGHT, HALTED, TERMS, Control
+from wayside_envs.signals.control import EMERGENCY_WEIGHT, HALTED, PARTS, PEDESTRIAN_WEIGHT, TERMS, Control
+from wayside_envs.signals.controller import is_lit
+from wayside_envs.signals.scenario import STEP
 from wayside_envs.signals.sensing import is_green
 
 WAIT, QUEUE, CONFLICT_RISK, THROUGHPUT, REWARD = range(len(TERMS))
@@ -15,20 +15,36 @@ FULL_WAIT, FULL_QUEUE, FULL_TEMPTATION, FULL_THROUGHPUT = 30.0, 10.0, 2.0, 2.5
 
 LONG_DELAY = 100.0
 """Beyond this delay for each vehicle, the reward for learning grows only as its logarithm."""
-PARTS = ("own_delay", "downstream_delay", "neighbour_delay")
-"""Of the reward for learning. The second comes with `upstream_share`, and the third with `neighbour_share`."""
-OWN_DELAY, DOWNSTREAM_DELAY, NEIGHBOUR_DELAY = range(len(PARTS))
+OWN_DELAY, DOWNSTREAM_DELAY, NEIGHBOUR_DELAY, PEDESTRIAN_WAIT = range(len(PARTS))
+
+
+@kernel
+def earn(control: Control) -> None:
+    """Book an interval's reward for learning. Dividing by the demand lets quiet intersections teach as much as busy."""
+    clock = control.clock[0]
+    steps = clock.interval / STEP
+    for index, signal in enumerate(control.signals):
+        after = clock.upstream_share * signal.lost_after
+        walking = PEDESTRIAN_WEIGHT * clock.interval * _at_kerb(control, signal) if signal.has_crossings else 0.0
+        seconds = signal.lost + after + walking
+        signal.rate = -math.asinh(seconds / steps / (signal.demand + 1) / LONG_DELAY)
+        kept = 1.0 if signal.partner == index else 1 - clock.neighbour_share
+        price = kept * steps * signal.rate / seconds if seconds else 0.0
+        signal.earned[OWN_DELAY] += price * signal.lost
+        signal.earned[DOWNSTREAM_DELAY] += price * after
+        signal.earned[PEDESTRIAN_WAIT] += price * walking
+        signal.lost, signal.lost_after = 0, 0
+    for index, signal in enumerate(control.signals):
+        if signal.partner != index:
+            signal.earned[NEIGHBOUR_DELAY] += clock.neighbour_share * steps * control.signals[signal.partner].rate
 
 
 @inline
-def learning_reward(signal: Record, upstream_share: float, parts: np.ndarray) -> float:
-    """Dividing by the flow lets quiet intersections teach as much as busy ones. The parts share it by their seconds."""
-    after = upstream_share * signal.lost_after
-    seconds = signal.lost + after
-    reward = -math.asinh(seconds / (signal.flow + 1) / LONG_DELAY)
-    rate = reward / seconds if seconds else 0.0
-    parts[OWN_DELAY], parts[DOWNSTREAM_DELAY], parts[NEIGHBOUR_DELAY] = rate * signal.lost, rate * after, 0
-    return reward
+def _at_kerb(control: Control, signal: Record) -> int:
+    count = 0
+    for index in range(signal.first_link, signal.end_link):
+        count += 0 if is_lit(control.links[index]) else control.links[index].waiting
+    return count
 
 
 @kernel
@@ -46,8 +62,8 @@ def grade_step(control: Control) -> None:
             terms[QUEUE] += 1
             terms[CONFLICT_RISK] += not is_green(control, gate)
     for gate in control.gates:
-        if gate.passed:
-            control.signals[gate.intersection].terms[THROUGHPUT] += gate.passed
+        if gate.in_step:
+            control.signals[gate.intersection].terms[THROUGHPUT] += gate.in_step
     for signal in control.signals:
         terms, lanes = signal.terms, max(signal.end_approach - signal.first_approach, 1)
         terms[WAIT] /= max(terms[QUEUE], lanes) * FULL_WAIT

@@ -4,6 +4,7 @@ import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
 from wayside_envs.signals.scenario import NONE
+from wayside_envs.signals.state import Traffic
 
 CHANGING_ROOM = 40.0
 """The length of road in which a vehicle can get to any lane."""
@@ -13,16 +14,20 @@ NO_ROOM_COST = 1000.0
 
 
 @kernel
-def plan_route(
-    tracks: np.ndarray, first_lane: np.ndarray, legs: np.ndarray, routes: np.ndarray, vehicle: Record, number: int
-) -> None:
+def plan_route(traffic: Traffic, routes: np.ndarray, vehicle: Record, number: int, access: int) -> None:
     """Fill in a vehicle's legs, from the last to the first."""
+    tracks, first_lane, legs = traffic.tracks, traffic.first_lane, traffic.legs
     final = legs[vehicle.end_leg - 1]
-    final.road, final.lanes, final.signal, final.to_signal = routes[vehicle.end_leg - 1], -1, NONE, 0
+    final.road, final.lanes, final.signal, final.to_signal = routes[vehicle.end_leg - 1], 0, NONE, 0
+    for lane in range(first_lane[final.road], first_lane[final.road + 1]):
+        final.lanes |= (tracks[lane].barred & access == 0) << (lane - first_lane[final.road])
+    final.lanes = final.lanes if final.lanes else -1
     for index in range(vehicle.end_leg - 2, vehicle.first_leg - 1, -1):
         leg, onward = legs[index], legs[index + 1]
         leg.road = routes[index]
-        _find_lanes(tracks, first_lane, leg, onward, number)
+        _find_lanes(traffic, leg, onward, number, access)
+        if not leg.lanes:
+            _find_lanes(traffic, leg, onward, number, 0)
         movement = tracks[leg.movement]
         leg.to_signal = tracks[movement.source].length
         if movement.intersection == NONE:
@@ -33,14 +38,15 @@ def plan_route(
 
 
 @inline
-def _find_lanes(tracks: np.ndarray, first_lane: np.ndarray, leg: Record, onward: Record, number: int) -> None:
+def _find_lanes(traffic: Traffic, leg: Record, onward: Record, number: int, access: int) -> None:
     """The lanes that lead on, and of those the ones that spare a change of lane where there is no room for it."""
+    tracks, first_lane = traffic.tracks, traffic.first_lane
     first, next_first = first_lane[leg.road], first_lane[onward.road]
     has_room = tracks[next_first].length >= CHANGING_ROOM
     leading, suiting = 0, 0
     for index in range(tracks[first].first, tracks[first_lane[leg.road + 1] - 1].end):
         movement = tracks[index]
-        if movement.road == onward.road:
+        if movement.road == onward.road and not movement.barred & access:
             leading |= 1 << (movement.source - first)
             if has_room or onward.lanes >> (movement.target - next_first) & 1:
                 # Vehicles take turns in their guesses, so that those spread over the lanes.

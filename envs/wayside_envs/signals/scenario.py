@@ -6,7 +6,12 @@ from functools import cached_property
 import numpy as np
 
 STEP, YELLOW = 10, 3
-"""An intersection chooses every `STEP` seconds. A change of phase spends the first `YELLOW` of them."""
+"""An episode is a number of steps. Without the controller, a change of phase takes the first `YELLOW` of a step."""
+MAX_RED = 120
+"""The longest that anyone waits at red, unless the network's own plan has a longer one."""
+NEIGHBOURS = 4
+LOOP_REACH, LOOP_MARGIN = 100.0, 5.0
+"""An advance loop lies at most so far before its stop line, and at least so far after the lane's start."""
 MAX_PHASES = 12
 MAX_LANES = 16
 """Of one road."""
@@ -23,6 +28,7 @@ LANE = np.dtype(
         ("speed", np.float32),
         ("first_point", np.int32),  # its centre line in `Network.points`, in the direction of travel
         ("end_point", np.int32),
+        ("barred", np.int64),  # a bit for each class of vehicle that may not use it
     ]
 )
 MOVEMENT = np.dtype(
@@ -35,14 +41,32 @@ MOVEMENT = np.dtype(
         ("intersection", np.int32),  # NONE without a signal
         ("green", np.uint16),  # a bit for each phase in which it may go
         ("protected", np.uint16),  # a bit for each phase in which it gives way to nobody
+        ("link", np.int32),  # whose light it obeys, or NONE
+        ("barred", np.int64),
     ]
 )
+LINK = np.dtype(
+    [
+        ("intersection", np.int32),
+        ("green", np.int32),  # a bit for each phase
+        ("protected", np.int32),
+        ("unlit", np.int32),  # the phases in which it is not green and yet may go: after a stop, or with no light
+        ("dark", np.int32),  # those of the latter kind
+        ("yellow", np.int32),
+        ("clearance", np.int32),  # from the end of its green to the start of a foe's
+        ("min_green", np.int32),
+        ("mean_wait", np.float32),  # that pedestrians may have on average
+        ("is_walk", np.bool_),
+    ]
+)
+RIVAL = np.dtype([("link", np.int32), ("other", np.int32), ("is_foe", np.bool_)], align=True)
+NEIGHBOUR = np.dtype([("signal", np.int32), ("distance", np.float32)])
 INTERSECTION = np.dtype(
     [
         ("x", np.float32),
         ("y", np.float32),
         ("phases", np.int32),
-        ("offset", np.int32),  # a time at which its fixed-time plan starts a cycle
+        ("max_red", np.int32),
         ("road_type", np.int32),
     ]
 )
@@ -52,9 +76,14 @@ STAGE = np.dtype(
         ("phase", np.int32),
         ("green", np.int32),
         ("yellow", np.int32),  # from the end of this green to the start of the next
+        ("walk", np.int32),  # the first seconds of the green, in which the phase's crossings have theirs
+        ("shortest", np.int32),  # the limits of a green that follows the traffic; otherwise both the green
+        ("longest", np.int32),
+        ("since", np.int32),  # when its plan comes into force
+        ("offset", np.int32),  # a time at which its plan starts a cycle
     ]
 )
-PLAN = np.dtype([("first_stage", np.int32), ("cycle", np.int32), ("offset", np.int32)])
+PLAN = np.dtype([(name, np.int32) for name in ("intersection", "since", "offset", "first_stage", "cycle", "phases")])
 VEHICLE_TYPE = np.dtype(
     [
         ("kind", np.int32),
@@ -63,6 +92,9 @@ VEHICLE_TYPE = np.dtype(
         ("headway", np.float32),  # the time that it keeps to the vehicle ahead, on top of the gap
         ("acceleration", np.float32),
         ("top_speed", np.float32),
+        ("width", np.float32),  # its share of a lane. Vehicles ride abreast while theirs add up to no more than 1.
+        ("access", np.int64),  # the bit of its class
+        ("is_transit", np.bool_),
     ]
 )
 VEHICLE = np.dtype(
@@ -74,16 +106,33 @@ VEHICLE = np.dtype(
         ("pace", np.float32),  # the multiple of the speed limit that it aims for
         ("entry_speed", np.float32),  # as a share of that speed
         ("emergency", np.bool_),
+        ("first_stop", np.int32),  # in `Scenario.stops`
+        ("end_stop", np.int32),
     ],
     align=True,
 )
 OBSTRUCTION = np.dtype([("lane", np.int32), ("start", np.int32), ("end", np.int32)])
+STOP = np.dtype(
+    [
+        ("leg", np.int32),  # counted from the vehicle's first
+        ("position", np.float32),
+        ("duration", np.float32),
+        ("until", np.float32),  # it leaves no sooner than this after its departure
+    ]
+)
+WALKER = np.dtype([("time", np.int32), ("link", np.int32)])
 
 MIXED_TRAFFIC = np.array(
-    [(BIKE, 1.2, 0.5, 0.85, 3.0, 20.0), (CAR, 5.0, 2.5, 1.0, 2.6, 40.0), (TRUCK, 10.0, 2.5, 1.8, 1.3, 25.0)],
+    [
+        (BIKE, 1.2, 0.5, 0.85, 3.0, 20.0, 1, 0, False),
+        (CAR, 5.0, 2.5, 1.0, 2.6, 40.0, 1, 0, False),
+        (TRUCK, 10.0, 2.5, 1.8, 1.3, 25.0, 1, 0, False),
+        (TRUCK, 12.0, 2.5, 1.0, 1.2, 25.0, 1, 0, True),
+    ],
     VEHICLE_TYPE,
 )
-"""A type for each kind. A queue of them clears at 1.4, 1 and 0.6 times the rate of cars. Bikes ride abreast."""
+"""A type for each kind, whose queues clear at 1.4, 1 and 0.6 times the rate of cars, and then a bus."""
+BUS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +148,13 @@ class Network:
     intersections: np.ndarray
     """The signals, which are the agents. One may control several junctions."""
     stages: np.ndarray
-    """The fixed-time plans, ordered by intersection and then by time. Each intersection has at least one stage."""
+    """The plans, ordered by intersection, by `since` and then by time. Each intersection has at least one stage."""
+    links: np.ndarray
+    """The lights, ordered by intersection. One may be for several movements, or for a pedestrian crossing."""
+    rivals: np.ndarray
+    """Pairs of links whose ways cross or merge, both ways round and ordered. Foes are never green together."""
+    neighbours: np.ndarray
+    """By intersection, nearest first, filled up with NONE."""
     points: np.ndarray
     """x and y, with y to the north."""
     names: tuple[str, ...]
@@ -121,11 +176,31 @@ class Network:
 
     @cached_property
     def plans(self) -> np.ndarray:
-        """By intersection: where its stages are, and when they repeat."""
-        plans, owners = np.zeros(len(self.intersections), PLAN), self.stages["intersection"]
-        plans["first_stage"], plans["offset"] = group_starts(owners, len(plans))[:-1], self.intersections["offset"]
-        plans["cycle"] = np.bincount(owners, self.stages["green"] + self.stages["yellow"], len(plans))
+        """Where each plan's stages are, and when they repeat. An intersection's only plan has all of its phases."""
+        stages = self.stages
+        firsts = np.flatnonzero(np.diff(stages["intersection"], prepend=NONE) | np.diff(stages["since"], prepend=0))
+        plans = np.zeros(len(firsts), PLAN)
+        for name in ("intersection", "since", "offset"):
+            plans[name] = stages[name][firsts]
+        plans["first_stage"], plans["cycle"] = firsts, np.add.reduceat(stages["green"] + stages["yellow"], firsts)
+        owners, staged = plans["intersection"], np.bitwise_or.reduceat(1 << stages["phase"], firsts)
+        every = (1 << self.intersections["phases"][owners]) - 1
+        plans["phases"] = np.where(np.bincount(owners)[owners] == 1, every, staged)
         return plans
+
+    @cached_property
+    def loop_reaches(self) -> np.ndarray:
+        """By lane: how far before its end a loop can lie and count just the vehicles that are bound for it."""
+        sources, targets = self.movements["source"], self.movements["target"]
+        is_only = (np.bincount(sources)[sources] == 1) & (np.bincount(targets)[targets] == 1)
+        joints = self.movements[is_only & (self.movements["intersection"] == NONE)]
+        lengths = self.lanes["length"].copy()
+        while True:
+            own = self.lanes["length"][joints["target"]] + joints["length"]
+            longer = np.minimum(lengths[joints["source"]] + np.maximum(own, 1), 2 * LOOP_REACH)
+            if np.array_equal(longer, lengths[joints["target"]]):
+                return np.clip(lengths - LOOP_MARGIN, 0, LOOP_REACH)
+            lengths[joints["target"]] = longer
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +216,8 @@ class Scenario:
     seed: int = 0
     """Of the chance within an episode: dawdling, running a red light, and noise."""
     start_hour: float = 8.0
+    begin: float = 0.0
+    """The time of its start on SUMO's clock."""
     min_green: int = STEP - YELLOW
     compliance: np.ndarray = field(default_factory=lambda: np.ones((0, 0), np.float32))
     """By step and intersection, from 0 to 1, as float32. Empty where everyone obeys the lights."""
@@ -150,7 +227,14 @@ class Scenario:
     pushy: float = 0.0
     """The share of drivers who enter a junction as long as the vehicles beyond it still move."""
     graded: bool = False
-    """Whether the score is the mean of the tasks' reward. Otherwise it falls with the delay."""
+    """Whether it is one of the tasks, with their protocol, and the mean of their reward as its score."""
+    stops: np.ndarray = field(default_factory=lambda: np.zeros(0, STOP))
+    walkers: np.ndarray = field(default_factory=lambda: np.zeros(0, WALKER))
+    """Each pedestrian's arrival at a crossing, ordered by time."""
+    counts: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """By road: the vehicles of the episode according to the user's counts. Empty without any."""
+    has_detectors: bool = False
+    """Whether it has only loops and push buttons, whatever the option `sensors` says."""
 
     @property
     def agent_count(self) -> int:

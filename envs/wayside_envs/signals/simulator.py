@@ -1,5 +1,6 @@
 """The signals domain's batched simulator, and what it shares with other engines."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -8,16 +9,28 @@ from pydantic import Field
 from wayside_envs.batch import Scene as AnyScene
 from wayside_envs.batch import SceneBatch, Table
 from wayside_envs.contract import Rows, Settings, Supply
-from wayside_envs.signals.control import Control, planned_phases
-from wayside_envs.signals.neighbours import share_rewards
+from wayside_envs.signals.control import NO_PROGRAM, Control
+from wayside_envs.signals.lights import changes_of, save_changes
+from wayside_envs.signals.neighbours import find_partners
 from wayside_envs.signals.observation import SPEC
+from wayside_envs.signals.programs import planned_phases
 from wayside_envs.signals.rows import Losses, metrics
-from wayside_envs.signals.scenario import STEP
+from wayside_envs.signals.scenario import STEP, Scenario
 from wayside_envs.signals.state import Scene, start_scene
 from wayside_envs.signals.stepping import advance
 
 
 class Options(Settings):
+    protocol: Literal["controller", "resco"] = "controller"
+    """`resco` has no controller: a choice every 10 s, 3 s of yellow and no other rule. The tasks always have that."""
+    interval: Literal[1, 2, 5, 10] = 2
+    """Under the controller: the seconds between two readings of the sensors, and so between two choices."""
+    sensors: Literal["vehicles", "detectors"] = "vehicles"
+    """`detectors` gives only loops at and before the stop lines, and push buttons."""
+    begin: float | None = Field(default=None, ge=0)
+    """For SUMO's files: the second at which an episode starts, in place of the config's."""
+    end: float | None = Field(default=None, gt=0)
+    """And the one at which it ends."""
     upstream_share: float = Field(default=0.0, ge=0, le=1)
     """The share of a vehicle's delay that the signal before also pays. It affects learning, not the score."""
     neighbour_share: float = Field(default=0.0, ge=0, le=0.5)
@@ -30,56 +43,65 @@ class Options(Settings):
     """How far training in the fast engine varies a `.sumocfg`'s demand and drivers from episode to episode."""
 
 
+def start_control(scenario: Scenario, options: Options) -> Control:
+    control = Control.start(scenario, scenario.has_detectors or options.sensors == "detectors")
+    clock = control.clock
+    clock["upstream_share"], clock["neighbour_share"] = options.upstream_share, options.neighbour_share
+    if options.protocol == "controller" and not scenario.graded:
+        clock["is_stepped"], clock["interval"] = False, options.interval
+    if options.neighbour_share:
+        control.signals["partner"] = find_partners(scenario.network)
+    return control
+
+
 class SignalBatch(SceneBatch[AnyScene]):
     """The base of every engine. Its scenes have a field `control`."""
 
-    def __init__(self, scenes: int, supply: Supply, options: Options) -> None:
+    def __init__(self, scenes: int, supply: Supply, options: Options, record: bool = False) -> None:
         super().__init__(SPEC, scenes, supply)
-        self.options = options
-        self.follows_plans = False
-        """Whether, in this step, the lights run by the fixed-time plans to the second."""
-        self._planned: np.ndarray | None = None
+        self.options, self.record = options, record
+        self.program = NO_PROGRAM
+        """If set before an episode's first step, this runs its lights, whatever the actions."""
 
     def control(self, scene: int) -> Control:
         return self.scenes[scene].control  # type: ignore[attr-defined]
 
     def plan_actions(self, rows: Rows) -> np.ndarray:
-        """The phases in which the fixed-time plans end the next step.
-
-        If that step is given just these actions, the lights change when the plans say, and not at its start.
-        """
+        """The phases in which the plans end the next step at their nominal times, where those are allowed."""
         actions = np.zeros(len(rows.scene), np.int64)
         for scene in np.unique(rows.scene).tolist():
-            network, end = self.scenarios[scene].network, int(self.control(scene).clock["now"][0]) + STEP - 1
-            phases, own = planned_phases(network.stages, network.plans, end), rows.scene == scene
-            is_allowed = rows.mask[own, phases[rows.agent[own]]]
-            actions[own] = np.where(is_allowed, phases[rows.agent[own]], rows.mask[own].argmax(axis=1))
-        self._planned = actions.copy()
+            control, own = self.control(scene), rows.scene == scene
+            plans, end = control.plans[control.signals["plan"]], int(control.clock["now"][0]) + STEP - 1
+            phases = planned_phases(self.scenarios[scene].network.stages, plans, end)[rows.agent[own]]
+            actions[own] = np.where(rows.mask[own, phases], phases, rows.mask[own].argmax(axis=1))
         return actions
-
-    def step(self, actions: np.ndarray) -> Rows:
-        self.follows_plans = self._planned is not None and np.array_equal(actions, self._planned)
-        rows = super().step(actions)
-        self._planned = None
-        if self.options.neighbour_share:
-            share_rewards(rows, self.scenarios, self.options.neighbour_share)
-        return rows
 
 
 class QueueSimulator(SignalBatch[Scene]):
     def start_scene(self, scenario: Any) -> Scene:
-        return start_scene(scenario)
+        return start_scene(scenario, start_control(scenario, self.options), self.record)
 
     def advance(self, scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table) -> tuple[int, int]:
-        return advance(scenes, running, choices, table, self.follows_plans, self.options.upstream_share)
+        return advance(scenes, running, choices, table, self.program)
+
+    def save_actions(self, scene: int, stem: Path) -> None:
+        scenario = self.scenarios[scene]
+        save_changes(changes_of(scenario.network, self.scenes[scene].shown, None, scenario.begin), stem)
 
     def metrics(self, scene: int) -> dict[str, float]:
         traffic, scenario = self.scenes[scene].traffic, self.scenarios[scene]
         counters = traffic.counters[0]
-        losses = Losses(*counters[["due", "arrived", "waiting", "entering", "standing", "slowing"]].tolist())
+        drivers = traffic.drivers[: counters["due"]]
+        transit = drivers["lost"][drivers["is_transit"]]
+        losses = Losses(
+            *counters[["due", "arrived", "waiting", "entering", "standing", "slowing"]].tolist(),
+            worst_delay=drivers["lost"].max(initial=0),
+            transit_delay=transit.sum() / max(len(transit), 1),
+            pedestrian_wait=counters["walk_wait"] / max(counters["walked"], 1),
+            longest_red=counters["longest_red"],
+        )  # type: ignore[misc]
         results = metrics(self.control(scene), scenario, losses)
         if scenario.graded:
-            drivers = traffic.drivers[: counters["due"]]
             rescues = drivers["lost"][drivers["emergency"]]
             results["red_runs"] = float(counters["red_runs"])
             results["emergency_delay"] = float(rescues.mean()) if len(rescues) else 0.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wayside_envs.signals.control import GIVE_WAY, GO, Control
-from wayside_envs.signals.scenario import NONE, Network, Scenario, group_starts
+from wayside_envs.signals.scenario import NONE, STEP, Network, Scenario, group_starts
 
 COUNTERS = np.dtype(
     [
@@ -15,6 +15,10 @@ COUNTERS = np.dtype(
         ("arrived", np.int32),
         ("red_runs", np.int32),
         ("second", np.int32),
+        ("walked", np.int32),  # pedestrians who have come to a crossing
+        ("longest_red", np.int32),
+        ("walk_wait", np.int64),
+        ("has_sublanes", np.bool_),
         ("pushy", np.float32),
         ("entering", np.float64),  # seconds lost, by where
         ("standing", np.float64),
@@ -47,6 +51,8 @@ TRACK = np.dtype(
         ("load", np.int32),  # vehicles that are on a lane or have chosen it
         ("full_at", np.int32),  # the last second in which a vehicle failed to enter here
         ("obstructed_until", np.int32),
+        ("red_since", np.int32),  # since when none of a lane's movements is green, or NONE
+        ("barred", np.int64),
     ],
     align=True,
 )
@@ -73,7 +79,14 @@ DRIVER = np.dtype(
         ("last", np.int32),
         ("owner", np.int32),  # the intersection that pays for its delay
         ("came_from", np.int32),  # the last intersection that it crossed
+        ("stop", np.int32),  # its next one in `Script.stops`
+        ("stop_at", np.int32),  # the place of that in `Traffic.path`, or NEVER
+        ("dwell_until", np.int32),  # or 0 until it has halted there
+        ("width", np.float32),
+        ("weight", np.float32),  # of its time in the reward
+        ("sighted_at", np.float32),
         ("kind", np.int8),
+        ("is_transit", np.bool_),
         ("emergency", np.bool_),
         ("runs_red", np.bool_),
         ("pushy", np.bool_),
@@ -81,6 +94,15 @@ DRIVER = np.dtype(
     align=True,
 )
 CONFLICT = np.dtype([("movement", np.int32), ("other", np.int32), ("clearance", np.float32)])
+PROGRESS = np.dtype(
+    [
+        ("ahead", np.int32),  # seconds by which a plan is ahead of its nominal times
+        ("stage", np.int32),
+        ("since", np.int32),
+        ("shown", np.int32),  # the stage that the lights are set for, and the part of it
+        ("moment", np.int32),
+    ]
+)
 LEG = np.dtype(
     [
         ("road", np.int32),
@@ -122,7 +144,8 @@ class Script(NamedTuple):
     types: np.ndarray
     routes: np.ndarray
     stages: np.ndarray
-    plans: np.ndarray
+    stops: np.ndarray
+    walkers: np.ndarray
     compliance: np.ndarray
     obstructions: np.ndarray
 
@@ -131,15 +154,18 @@ class Scene(NamedTuple):
     traffic: Traffic
     control: Control
     script: Script
-    showing: np.ndarray
-    """By intersection: the two phases that its lights are set for."""
+    progress: np.ndarray
+    """By intersection, while it runs by its plan."""
+    shown: np.ndarray
+    """The lights by second and link. Empty unless they are recorded."""
 
 
-def start_scene(scenario: Scenario) -> Scene:
+def start_scene(scenario: Scenario, control: Control, record: bool = False) -> Scene:
     network, count = scenario.network, len(scenario.vehicles)
     counters = np.zeros(1, COUNTERS)
     counters["chance"] = np.random.SeedSequence(scenario.seed).generate_state(1, np.uint64)
     counters["pushy"] = scenario.pushy
+    counters["has_sublanes"] = (scenario.types["width"] < 1).any()
     conflicts = _conflicts(network)
     traffic = Traffic(
         counters=counters,
@@ -154,9 +180,13 @@ def start_scene(scenario: Scenario) -> Scene:
         driving=np.empty(count, np.int32),
         crossing=np.empty(count, np.int32),
     )
-    given = scenario.vehicles, scenario.types, scenario.routes, network.stages, network.plans
+    given = scenario.vehicles, scenario.types, scenario.routes, network.stages, scenario.stops, scenario.walkers
     script = Script(*map(np.ascontiguousarray, (*given, scenario.compliance, scenario.obstructions)))
-    return Scene(traffic, Control.start(scenario), script, np.full((scenario.agent_count, 2), NONE, np.int32))
+    progress = np.zeros(scenario.agent_count, PROGRESS)
+    progress["stage"] = progress["shown"] = NONE
+    return Scene(
+        traffic, control, script, progress, np.zeros((scenario.steps * STEP * record, len(network.links)), np.int8)
+    )
 
 
 def _conflicts(network: Network) -> np.ndarray:
@@ -171,13 +201,13 @@ def _conflicts(network: Network) -> np.ndarray:
 
 def _lay_tracks(network: Network, conflicts: np.ndarray) -> np.ndarray:
     tracks = np.zeros(len(network.lanes) + len(network.movements), TRACK)
-    for name in ("tail", "head", "exit", "intersection", "full_at", "blocked_at"):
+    for name in ("tail", "head", "exit", "intersection", "full_at", "blocked_at", "red_since"):
         tracks[name] = NONE
     tracks["light"] = GO
     lanes, movements = np.split(tracks, [len(network.lanes)])
-    for name in ("length", "speed", "road"):
+    for name in ("length", "speed", "road", "barred"):
         lanes[name] = network.lanes[name]
-    for name in ("length", "speed", "wait_at", "source", "target", "intersection"):
+    for name in ("length", "speed", "wait_at", "source", "target", "intersection", "barred"):
         movements[name] = network.movements[name]
     tracks["limit"], movements["road"] = tracks["speed"], lanes["road"][movements["target"]]
     exits = group_starts(movements["source"], len(lanes)) + len(lanes)

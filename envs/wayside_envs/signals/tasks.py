@@ -37,7 +37,9 @@ class IntersectionAction(BaseModel):
         """The order that does what one of the simulator's own actions does."""
         phase = simulator.control(0).signals["rescue"][intersection] if action == OVERRIDE else action
         name = phase_names(simulator.scenarios[0], intersection)[int(phase)]
-        return cls(intersection_id=intersection, phase=name, priority_override=bool(action == OVERRIDE))
+        # Under the controller a policy chooses more often than the shortest hold allows.
+        ends_hold = action == OVERRIDE or not simulator.control(0).clock["is_stepped"][0]
+        return cls(intersection_id=intersection, phase=name, priority_override=bool(ends_hold))
 
 
 class Action(BaseModel):
@@ -113,11 +115,12 @@ class Orders:
                 self._overriding[order.intersection_id] = order.priority_override
 
     def actions(self, rows: Rows) -> np.ndarray:
-        """For the next `step`. A change waits for the minimum green."""
-        signals = self._simulator.control(0).signals
-        rescues = self._overriding & rows.mask[:, OVERRIDE]
-        self._phases[rescues], self._overriding[:] = signals["rescue"][rescues], False
-        allowed = np.where(rows.mask[rows.agent, self._phases], self._phases, signals["phase"])
+        """For the next `step`. A change waits until it is allowed, and the controller may insist on another."""
+        signals, agents = self._simulator.control(0).signals[rows.agent], rows.agent
+        rescues, every = self._overriding[agents] & rows.mask[:, OVERRIDE], np.arange(len(agents))
+        self._phases[agents[rescues]], self._overriding[agents] = signals["rescue"][rescues], False
+        carried_on = np.where(rows.mask[every, signals["phase"]], signals["phase"], rows.mask.argmax(axis=1))
+        allowed = np.where(rows.mask[every, self._phases[agents]], self._phases[agents], carried_on)
         return np.where(rescues, OVERRIDE, allowed)
 
     def remaining(self) -> np.ndarray:

@@ -152,7 +152,7 @@ def updates_seen(states: Mapping[str, Mapping[str, np.ndarray]]) -> int:
 
 def _exported_names(state: Mapping[str, np.ndarray], architecture: Architecture) -> dict[str, str]:
     names = {name: name.removeprefix("actor.") for name in state if name.startswith("actor.")}
-    if not architecture.network.needs_torch:
+    if architecture.network.is_mlp:
         # Torch counts the ReLUs among the layers, and the export does not.
         names = {name: f"{int(own.partition('.')[0]) // 2}.{own.partition('.')[2]}" for name, own in names.items()}
     return names | ({LOG_STD: LOG_STD} if LOG_STD in state else {})

@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from wayside.policy import mlp
+from wayside.policy import attention, mlp
 from wayside.policy.actors import Actor, Actors
 from wayside.policy.architecture import SHARED, Architecture, Sharing
 from wayside.policy.description import DESCRIPTION_FILE, FORMAT, Acting, Description
@@ -70,7 +70,7 @@ class NetworkPolicy:
 
     @property
     def hidden(self) -> dict[str, list[int]]:
-        if self.architecture.network.needs_torch:
+        if not self.architecture.network.is_mlp:
             return dict.fromkeys(self.actors, self.architecture.network.hidden)
         return {name: [len(bias) for _, bias in mlp.as_layers(own)[:-1]] for name, own in self.actors.items()}
 
@@ -135,15 +135,16 @@ class NetworkPolicy:
 
             self._built = load_actors(architecture, self.actors)
         elif self._built is None:
-            spec = architecture.spec
-            self._built = {name: partial(mlp.rate, mlp.as_layers(own), spec) for name, own in self.actors.items()}, 0
+            rate, read = (mlp.rate, mlp.as_layers) if architecture.network.is_mlp else (attention.rate, dict)
+            self._built = {name: partial(rate, read(own), architecture.spec) for name, own in self.actors.items()}, 0
         return self._built
 
 
 def check_domain(folder: Path, description: Description, domain: Domain) -> None:
     if description.domain != domain.name:
         raise InputError(f"{folder}: the policy is for the domain {description.domain!r}, not {domain.name!r}")
-    if description.domain_version != domain.version:
+    versions = (domain.version, 1) if domain.version_1_spec else (domain.version,)
+    if description.domain_version not in versions:
         raise InputError(
             f"{folder}: the policy is for version {description.domain_version} of {domain.name}, "
             f"and this is version {domain.version}; train it again, or install the release that made it"
@@ -183,8 +184,10 @@ def _read_actors(path: Path, description: Description, architecture: Architectur
 
 def _shapes(architecture: Architecture, hidden: list[int]) -> dict[str, tuple[int, ...]]:
     spread = {LOG_STD: (len(architecture.spec.actions),)} if architecture.spec.continuous else {}
-    if not architecture.network.needs_torch:
+    if (network := architecture.network).is_mlp:
         return mlp.weight_shapes(architecture.spec, hidden) | spread
+    if not network.needs_torch:
+        return attention.weight_shapes(architecture.spec, hidden, network.width, network.heads) | spread
     from wayside.learning.networks import build_actor
 
     return {key: tuple(value.shape) for key, value in build_actor(architecture).state_dict().items()} | spread

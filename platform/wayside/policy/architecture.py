@@ -51,7 +51,11 @@ class Network(Settings):
 
     @property
     def needs_torch(self) -> bool:
-        return self.kind != "mlp" or self.own_class is not None
+        return self.kind not in ("mlp", "attention") or self.own_class is not None
+
+    @property
+    def is_mlp(self) -> bool:
+        return self.kind == "mlp" and self.own_class is None
 
 
 def policy_ids(sharing: Sharing, spec: Spec, agents: int = 0) -> tuple[str, ...]:

@@ -23,9 +23,9 @@ def pixel_count(spec: Spec) -> int:
     return prod(spec.image) if spec.image else 0
 
 
-def weight_shapes(spec: Spec, hidden: Sequence[int]) -> dict[str, tuple[int, ...]]:
+def weight_shapes(spec: Spec, hidden: Sequence[int], more_inputs: int = 0) -> dict[str, tuple[int, ...]]:
     shapes: dict[str, tuple[int, ...]] = {}
-    for index, (inputs, outputs) in enumerate(pairwise(layer_widths(spec, hidden, pixel_count(spec)))):
+    for index, (inputs, outputs) in enumerate(pairwise(layer_widths(spec, hidden, pixel_count(spec) + more_inputs))):
         shapes |= {f"{index}.weight": (outputs, inputs), f"{index}.bias": (outputs,)}
     return shapes
 
@@ -43,11 +43,12 @@ def as_layers(weights: Mapping[str, np.ndarray]) -> Layers:
     return [(weights[f"{index}.weight"], weights[f"{index}.bias"]) for index in range(count)]
 
 
-def rate(layers: Layers, spec: Spec, rows: Rows, memory: None) -> tuple[np.ndarray, None]:
+def rate(layers: Layers, spec: Spec, rows: Rows, memory: None, *more: np.ndarray) -> tuple[np.ndarray, None]:
     """An `Actor`, once it has its first two arguments."""
     common = rows.observation[:, : spec.common_size]
     if spec.image:
         common = np.hstack([common, rows.image.reshape(len(common), pixel_count(spec)) / np.float32(255)])
+    common = np.hstack([common, *more]) if more else common
     if not spec.action_features:
         return _forward(layers, common), None
     own = rows.observation[:, spec.common_size :].reshape(*rows.mask.shape, spec.action_features)

@@ -98,6 +98,22 @@ def find_phases(
     return phases + [set()] * (len(phases) < 2)
 
 
+def find_crossings(arms: list[Arm], phases: list[set[Way]], is_exclusive: bool) -> list[int]:
+    """By arm: a bit for each phase in which pedestrians may cross it. Adds a phase for those that have no other."""
+
+    def suits(arm: int, phase: set[Way]) -> bool:
+        """Only the turns of a parallel street may meet them."""
+        met = [way for way in phase if arm in (way.origin, way.goal)]
+        is_parallel = any(way.turn == STRAIGHT for way in phase)
+        return not met or (is_parallel and all(way.goal == arm and way.turn != STRAIGHT for way in met))
+
+    greens = [sum(suits(arm, phase) << bit for bit, phase in enumerate(phases)) for arm in range(len(arms))]
+    if all(greens) and not is_exclusive:
+        return greens
+    phases.append(set())
+    return [green * (not is_exclusive) | 1 << len(phases) - 1 for green in greens]
+
+
 def _phases_of_axis(arms: list[Arm], ways: list[Way], axis: list[int], scheme: Phasing) -> list[set[Way]]:
     sides = [{way for way in ways if way.origin == origin} for origin in axis]
     both = set().union(*sides)

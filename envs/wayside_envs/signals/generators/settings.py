@@ -35,6 +35,12 @@ class NetworkSettings(Settings):
     """How a street's two directions share the green, drawn for each street at each signal."""
     irregularity: Ranged[Share] = 0.0
     """How common missing arms, fifth arms, junctions without a signal, right-turn arrows and uneven traffic are."""
+    crossings: Ranged[Share] = 0.0
+    """The share of the signals that have a pedestrian crossing on each arm."""
+    exclusive: Ranged[Share] = 0.0
+    """The share of those whose pedestrians have a phase of their own. Elsewhere they go with the parallel traffic."""
+    left_hand: bool = False
+    """Whether traffic keeps to the left. The town is then the mirror image of the usual one."""
     cross_traffic: bool = True
     """Without it, only the north-south streets exist, and the east-west phase serves nobody."""
 
@@ -66,7 +72,17 @@ class GeneratorSettings(NetworkSettings):
     emergency_window: tuple[Step, Step] = (0, MAX_STEPS)
     noise: Ranged[Annotated[float, Field(ge=0, le=0.5)]] = 0.0
     """The chance that the sensors miss a vehicle in a step, and the relative error of the distances."""
-    min_green: int = Field(STEP - YELLOW, ge=STEP - YELLOW, le=30)
+    min_green: Ranged[Annotated[int, Field(ge=4, le=30)]] = STEP - YELLOW
+    yellow: Ranged[Annotated[int, Field(ge=3, le=6)]] = YELLOW
+    all_red: Ranged[Annotated[int, Field(ge=0, le=4)]] = 0
+    pedestrians: Ranged[Annotated[float, Field(ge=0, le=2000)]] = 60.0
+    """In an hour, at each crossing."""
+    buses: Ranged[Annotated[float, Field(ge=0, le=0.2)]] = 0.0
+    """The share of the vehicles that are buses, which stop in their lane on some roads."""
+    sublanes: Ranged[Share] = 0.0
+    """The chance that an episode's bikes filter through queues and ride abreast."""
+    detectors: Ranged[Share] = 0.0
+    """The chance that an episode has only loop detectors and push buttons, whatever the option `sensors`."""
     start_hour: float = Field(7.5, ge=0, lt=24)
 
     @model_validator(mode="after")

@@ -9,8 +9,19 @@ from wayside_envs.ranges import pick, span
 from wayside_envs.signals.generators.flows import Pattern, draw_pattern, walk_routes
 from wayside_envs.signals.generators.networks import build_network
 from wayside_envs.signals.generators.settings import GeneratorSettings, NetworkSettings
-from wayside_envs.signals.generators.timing import flow_ratios, saturation, with_plans
-from wayside_envs.signals.scenario import NONE, OBSTRUCTION, STEP, VEHICLE, Network, Scenario
+from wayside_envs.signals.generators.timing import Timings, flow_ratios, saturation, with_plans
+from wayside_envs.signals.scenario import (
+    BUS,
+    MIXED_TRAFFIC,
+    NONE,
+    OBSTRUCTION,
+    STEP,
+    STOP,
+    VEHICLE,
+    WALKER,
+    Network,
+    Scenario,
+)
 
 CLEARING = np.array([1.4, 1.0, 0.6])
 """How fast a queue of each kind leaves, beside one of cars."""
@@ -22,6 +33,11 @@ OBSTRUCTION_STEPS = (3, 10)
 COMPLIANCE_MEMORY, COMPLIANCE_SPREAD = 0.9, 0.3
 """From step to step; and as a share of the mean's distance from 1."""
 CACHED_LANES = 2_000_000
+STOP_CHANCE, STOP_ROAD, DWELL = 0.4, 80.0, (10, 30)
+"""A bus stops halfway along this share of the roads that are longer than these metres, for these seconds."""
+SUBLANE_TRAFFIC = MIXED_TRAFFIC.copy()
+SUBLANE_TRAFFIC[["length", "gap", "headway", "width"]][:2] = [(1.9, 0.8, 1.0, 0.33), (4.5, 1.5, 1.0, 0.66)]
+SUBLANE_CLEARING = np.array([2.5, 1.0, 0.6])
 
 
 @dataclass(frozen=True)
@@ -45,9 +61,15 @@ class GeneratedSource:
         network, pattern, ratios = _pool_network(shape, settings.network_seed, int(rng.integers(settings.networks)))
         bikes, trucks, profile = pick(settings.bikes, rng), pick(settings.trucks, rng), _profile(settings, rng)
         mix = np.array([bikes, max(0, 1 - bikes - trucks), trucks])
-        profile *= pick(settings.load, rng) / saturation(network, ratios) / profile.max()
-        network = with_plans(network, ratios * (profile.mean() + profile.max()) / 2, settings.min_green)
-        vehicles, routes = _draw_traffic(settings, pattern, profile / (mix / CLEARING).sum(), mix, rng)
+        # A stream of its own, so that these settings leave the rest of a seed's traffic as it is.
+        more = rng.spawn(1)[0]
+        yellow, has_sublanes = pick(settings.yellow, more), more.random() < pick(settings.sublanes, more)
+        timings = Timings(pick(settings.min_green, more), yellow, yellow + pick(settings.all_red, more))
+        profile *= pick(settings.load, rng) / saturation(network, ratios, timings) / profile.max()
+        network = with_plans(network, ratios * (profile.mean() + profile.max()) / 2, timings)
+        clearing = SUBLANE_CLEARING if has_sublanes else CLEARING
+        vehicles, routes = _draw_traffic(settings, pattern, profile / (mix / clearing).sum(), mix, rng)
+        stops = _add_buses(pick(settings.buses, more), vehicles, routes, network, more)
         return Scenario(
             name=self.name,
             network=network,
@@ -56,7 +78,11 @@ class GeneratedSource:
             steps=settings.steps,
             seed=int(rng.integers(2**63)),
             start_hour=settings.start_hour,
-            min_green=settings.min_green,
+            min_green=timings.min_green,
+            types=SUBLANE_TRAFFIC if has_sublanes else MIXED_TRAFFIC,
+            stops=stops,
+            walkers=_draw_walkers(pick(settings.pedestrians, more), settings.steps * STEP, network, more),
+            has_detectors=more.random() < pick(settings.detectors, more),
             compliance=_draw_compliance(pick(settings.compliance, rng), settings.steps, len(network.names), rng),
             obstructions=_draw_obstructions(pick(settings.obstructions, rng), settings.steps, network, rng),
             noise=pick(settings.noise, rng),
@@ -100,6 +126,32 @@ def _draw_traffic(
         (rng.random(len(times)) < pick(settings.emergencies, rng)) & (first <= steps) & (steps < end)
     )
     return vehicles, routes
+
+
+def _add_buses(
+    share: float, vehicles: np.ndarray, routes: np.ndarray, network: Network, rng: np.random.Generator
+) -> np.ndarray:
+    """Turns some of the vehicles into buses, and returns their stops."""
+    if not share:
+        return np.zeros(0, STOP)
+    is_bus, lengths = rng.random(len(vehicles)) < share, network.lanes["length"][network.first_lane[:-1]]
+    has_stop = (lengths > STOP_ROAD) & (rng.random(len(lengths)) < STOP_CHANCE)
+    owners = np.repeat(np.arange(len(vehicles)), vehicles["end_leg"] - vehicles["first_leg"])
+    legs = np.flatnonzero(is_bus[owners] & has_stop[routes])
+    stops = np.zeros(len(legs), STOP)
+    stops["leg"], stops["position"] = legs - vehicles["first_leg"][owners[legs]], lengths[routes[legs]] / 2
+    stops["duration"] = rng.uniform(*DWELL, len(legs))
+    vehicles["first_stop"], vehicles["end_stop"] = (legs.searchsorted(vehicles[at]) for at in ("first_leg", "end_leg"))
+    vehicles["type"][is_bus] = BUS
+    return stops
+
+
+def _draw_walkers(hourly: float, seconds: int, network: Network, rng: np.random.Generator) -> np.ndarray:
+    crossings = np.flatnonzero(network.links["is_walk"])
+    walkers = np.zeros(rng.poisson(hourly / 3600 * seconds * len(crossings)), WALKER)
+    walkers["time"] = np.sort(rng.integers(seconds, size=len(walkers)))
+    walkers["link"] = rng.choice(crossings, len(walkers))
+    return walkers
 
 
 def _draw_compliance(mean: float, steps: int, intersections: int, rng: np.random.Generator) -> np.ndarray:

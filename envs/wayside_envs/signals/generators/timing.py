@@ -1,22 +1,33 @@
 """Fixed-time plans by Webster's method, with a common cycle and offsets for a green wave."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from wayside_envs.signals.scenario import MAX_PHASES, NONE, STAGE, YELLOW, Network, group_starts
+from wayside_envs.signals.scenario import MAX_PHASES, NONE, STAGE, Network, group_starts
+from wayside_envs.signals.waits import with_planned_waits
 
 HEADWAY, SPACING = 1.35, 7.5
 """Cars leave a queue this many seconds apart, plus the time that these metres take at the movement's speed."""
 YIELDING_RATE = 0.25
 """The share of that flow which a movement reaches while it gives way."""
-LOST_TIME = 4.0
-"""Of each phase."""
+START_UP = 1
+"""Each phase loses this, and the time between two greens."""
+WALK = 7
 SHORTEST_CYCLE, LONGEST_CYCLE = 30, 120
 BUSY = 0.9
 """The quantile of the intersections that sets the load and the cycle."""
 PROGRESSION = 0.8
 """A platoon's speed, as a share of the limit."""
+
+
+class Timings(NamedTuple):
+    """Of the links for vehicles."""
+
+    min_green: int
+    yellow: int
+    clearance: int
 
 
 def flow_ratios(network: Network, flows: np.ndarray) -> np.ndarray:
@@ -38,28 +49,45 @@ def flow_ratios(network: Network, flows: np.ndarray) -> np.ndarray:
     return ratios
 
 
-def saturation(network: Network, ratios: np.ndarray) -> float:
+def saturation(network: Network, ratios: np.ndarray, timings: Timings) -> float:
     """Demand over capacity at a busy intersection, with the longest cycle."""
-    usable = 1 - LOST_TIME * network.intersections["phases"] / LONGEST_CYCLE
-    return float(np.quantile(ratios.sum(axis=1) / usable, BUSY))
+    walks = _walk_times(network, timings) * (ratios == 0)
+    lost = (timings.clearance + START_UP) * network.intersections["phases"] + walks.sum(axis=1)
+    return float(np.quantile(ratios.sum(axis=1) / np.maximum(1 - lost / LONGEST_CYCLE, 0.1), BUSY))
 
 
-def with_plans(network: Network, ratios: np.ndarray, min_green: int) -> Network:
-    """A phase that no lane needs is left out. The wave runs to the east and to the north."""
-    used = ratios > 0
+def _walk_times(network: Network, timings: Timings) -> np.ndarray:
+    """By intersection and phase: the green that it takes for its crossings to be walked and cleared, or 0."""
+    times, links = np.zeros((len(network.intersections), MAX_PHASES), int), network.links[network.links["is_walk"]]
+    needs = WALK + np.maximum(links["clearance"] - timings.clearance, 0)
+    np.maximum.at(times, links["intersection"], needs[:, None] * (links["green"][:, None] >> np.arange(MAX_PHASES) & 1))
+    return times
+
+
+def with_plans(network: Network, ratios: np.ndarray, timings: Timings) -> Network:
+    """A phase that nobody needs is left out. The wave runs to the east and to the north, or mirrored."""
+    walks, lost_time = _walk_times(network, timings), timings.clearance + START_UP
+    used = (ratios > 0) | (walks > 0)
     counts, total = used.sum(axis=1), ratios.sum(axis=1)
-    websters = (1.5 * LOST_TIME * counts + 5) / np.maximum(1 - total, 0.05)
+    least = np.maximum(timings.min_green, walks)
+    shortest = (least + timings.clearance) * used
+    websters = (1.5 * lost_time * counts + 5) / np.maximum(1 - total, 0.05)
     cycle = int(np.clip(np.quantile(websters, BUSY), SHORTEST_CYCLE, LONGEST_CYCLE))
-    cycle = max(cycle, int(counts.max()) * (min_green + YELLOW) + min_green)
+    cycle = max(cycle, int(shortest.sum(axis=1).max()) + timings.min_green)
 
-    shortest, longest = min_green + YELLOW, cycle - LOST_TIME * counts
-    extra = np.maximum(ratios / total[:, None] * longest[:, None] + LOST_TIME - shortest, 1e-6) * used
-    reached = extra.cumsum(axis=1) / extra.sum(axis=1, keepdims=True) * (cycle - shortest * counts)[:, None]
-    greens = min_green + np.diff(reached.round(), axis=1, prepend=0)
+    longest = cycle - lost_time * counts
+    extra = np.maximum(ratios / total[:, None] * longest[:, None] + lost_time - shortest, 1e-6) * used
+    reached = extra.cumsum(axis=1) / extra.sum(axis=1, keepdims=True) * (cycle - shortest.sum(axis=1))[:, None]
+    greens = least + np.diff(reached.round(), axis=1, prepend=0)
 
-    stages = np.zeros(used.sum(), STAGE)
-    (stages["intersection"], stages["phase"]), stages["green"], stages["yellow"] = used.nonzero(), greens[used], YELLOW
-    intersections = network.intersections.copy()
+    stages, places = np.zeros(used.sum(), STAGE), network.intersections
+    (stages["intersection"], stages["phase"]), stages["yellow"] = used.nonzero(), timings.clearance
+    stages["green"] = stages["shortest"] = stages["longest"] = greens[used]
+    stages["walk"] = ((greens - walks + WALK) * (walks > 0))[used]
     speed = PROGRESSION * float(network.lanes["speed"].mean())
-    intersections["offset"] = (intersections["x"] + intersections["y"]) / speed % cycle
-    return replace(network, intersections=intersections, stages=stages)
+    stages["offset"] = ((abs(places["x"]) + places["y"]) / speed % cycle)[stages["intersection"]]
+    links = network.links.copy()
+    for name, seconds in timings._asdict().items():
+        links[name][~links["is_walk"]] = seconds
+    links["min_green"][links["is_walk"]] = WALK
+    return with_planned_waits(replace(network, stages=stages, links=links))

@@ -3,7 +3,7 @@
 import gzip
 import os
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
 from xml.etree import ElementTree
@@ -12,7 +12,6 @@ from xml.parsers import expat
 
 from wayside_envs.errors import InputError
 
-SUFFIX = ".sumocfg"
 MAX_MIB, MAX_TAGS, MAX_FILES = 256, 10_000_000, 1000
 """Of a config and all that it names, unpacked. A file counts each time that it is included."""
 MAX_INCLUDE_DEPTH = 8
@@ -53,10 +52,12 @@ class Inputs:
     options: dict[str, str]
     """The config's other options. The SUMO process passes on only those that shape the traffic."""
     files: tuple[InputFile, ...]
+    is_counted: bool = False
+    """Whether its vehicles were made from turning counts."""
 
 
 @dataclass
-class _Tally:
+class Tally:
     """What has been read for one config."""
 
     size: int = 0
@@ -71,21 +72,8 @@ class _Tally:
                 raise InputError(f"{path}: takes the config past {limit:,} {unit} of XML, which is the limit")
 
 
-def find_configs(path: Path) -> list[Path]:
-    """The config itself, or those in a folder and below it, in name order."""
-    if not path.is_dir():
-        if path.suffix.lower() != SUFFIX:
-            raise InputError(f"{path}: expected a {SUFFIX} file, which names the network and its demand")
-        return [path]
-    names = (file.relative_to(path) for file in path.rglob("*") if file.suffix.lower() == SUFFIX)
-    found = [path / name for name in sorted(names) if not any(part.startswith(".") for part in name.parts)]
-    if not found:
-        raise InputError(f"{path}: holds no {SUFFIX} file")
-    return found
-
-
 def read_inputs(path: Path) -> Inputs:
-    root = _parse(path, tally := _Tally())
+    root = parse(path, tally := Tally())
     if not root.tag.lower().endswith("configuration"):
         raise InputError(f"{path}: is not a SUMO config, since it starts with <{root.tag}>")
     values = ((option.tag, option.get("value", option.get("v", option.text or "")).strip()) for option in root.iter())
@@ -96,10 +84,21 @@ def read_inputs(path: Path) -> Inputs:
     files = []
     for option, synonyms in INPUT_OPTIONS.items():
         names = ",".join(options.pop(name, "") for name in (option, *synonyms)).split(",")
-        files += [_read_input(_locate(path, option, name), option, tally) for name in names if name.strip()]
+        files += [read_input(_locate(path, option, name), option, tally) for name in names if name.strip()]
     if not any(file.option == "net-file" for file in files):
         raise InputError(f"{path}: names no net-file")
     return Inputs(path, options, tuple(files))
+
+
+def without_switches(inputs: Inputs, signals: tuple[str, ...]) -> Inputs:
+    """SUMO's timed switches of program would take these signals' lights from the controller."""
+    files = list(inputs.files)
+    for number, file in enumerate(files):
+        if b"<wautJunction" in (xml := file.xml):
+            root = ElementTree.fromstring(xml)
+            root[:] = [one for one in root if one.tag != "wautJunction" or one.get("junctionID") not in signals]
+            files[number] = replace(file, packed=zlib.compress(ElementTree.tostring(root, "utf-8"), 1))
+    return replace(inputs, files=tuple(files))
 
 
 def _locate(origin: Path, place: str, name: str) -> Path:
@@ -110,8 +109,8 @@ def _locate(origin: Path, place: str, name: str) -> Path:
     return path
 
 
-def _read_input(path: Path, option: str, tally: _Tally) -> InputFile:
-    root = _parse(path, tally)
+def read_input(path: Path, option: str, tally: Tally) -> InputFile:
+    root = parse(path, tally)
     if (root.tag == "net") != (option == "net-file") or root.tag.lower().endswith("configuration"):
         raise InputError(f"{path}: is the wrong kind of file for {option}, since it starts with <{root.tag}>")
     _inline_includes(root, path, 0, tally)
@@ -135,11 +134,11 @@ def _refuse_above(limit: int, text: str, place: str) -> None:
         raise InputError(f"{place}: is {value:,.0f}, and the limit is {limit:,}")
 
 
-def _inline_includes(root: Element, path: Path, depth: int, tally: _Tally) -> None:
+def _inline_includes(root: Element, path: Path, depth: int, tally: Tally) -> None:
     def contents(place: str, name: str) -> list[Element]:
         if depth == MAX_INCLUDE_DEPTH:
             raise InputError(f"{path}: {place}: files include each other more than {MAX_INCLUDE_DEPTH} deep")
-        included = _parse(file := _locate(path, place, name), tally)
+        included = parse(file := _locate(path, place, name), tally)
         _inline_includes(included, file, depth + 1, tally)
         return [included] if included.tag == "interval" else list(included)
 
@@ -160,7 +159,7 @@ def _discard_outputs(element: Element) -> None:
         element.set("value", DISCARD)
 
 
-def _parse(path: Path, tally: _Tally) -> Element:
+def parse(path: Path, tally: Tally) -> Element:
     try:
         if not path.is_file():
             raise InputError(f"{path}: not a file")

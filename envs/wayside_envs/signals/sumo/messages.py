@@ -7,15 +7,21 @@ import numpy as np
 from wayside_envs.signals.scenario import Network
 
 
+class Way(NamedTuple):
+    movement: int
+    edges: tuple[str, str]
+    lane: str
+
+
 class Wiring(NamedTuple):
     """How the parts of a `Network` are named in SUMO."""
 
     edges: tuple[str, ...]
     """By road."""
-    states: tuple[tuple[str, ...], ...]
-    """By intersection and phase: a letter for each of the signal's links."""
-    links: dict[tuple[str, int], int]
-    """By signal and link: the movement. Where links share an index, or a lane was left out, a like one."""
+    first_links: dict[str, int]
+    """By signal: the place of its first link among all."""
+    ways: dict[tuple[str, int], list[Way]]
+    """By signal and link: the movements that obey it."""
 
 
 class Demand(NamedTuple):
@@ -32,12 +38,18 @@ class Survey(NamedTuple):
     types: np.ndarray
     demands: list[Demand]
     """One for each pass."""
+    stops: np.ndarray
+    walkers: np.ndarray
 
 
 class Reading(NamedTuple):
-    """What the sensors report after a step. Losses are in seconds, by the movement that they are charged to."""
+    """What the sensors report after an interval."""
 
-    sightings: list[tuple]
-    passed: np.ndarray
-    lost: np.ndarray
-    lost_after: np.ndarray
+    sightings: np.ndarray
+    by_movement: np.ndarray
+    """The vehicles that passed it, and the seconds lost before and after it."""
+    occupied: list[int]
+    """Links."""
+    waiting: list[int]
+    """The link of each pedestrian at a kerb."""
+    arrived: list[int]

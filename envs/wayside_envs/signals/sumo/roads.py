@@ -1,56 +1,69 @@
-"""A SUMO net as a `Network`. Runs in a SUMO process."""
+"""A SUMO net as a `Network`, read beside a running libsumo or TraCI."""
 
 import functools
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import permutations
+from itertools import accumulate, pairwise, permutations
 from typing import Any
 
 import numpy as np
 import sumolib
 
 from wayside_envs.errors import InputError
-from wayside_envs.signals.scenario import INTERSECTION, LANE, MAX_LANES, MOVEMENT, NONE, STAGE, Network
-from wayside_envs.signals.sumo.messages import Wiring
-from wayside_envs.signals.sumo.plans import Plan, read_plan
+from wayside_envs.signals.neighbours import find_neighbours
+from wayside_envs.signals.scenario import INTERSECTION, LANE, LINK, MAX_LANES, MOVEMENT, NONE, RIVAL, STAGE, Network
+from wayside_envs.signals.sumo.messages import Way, Wiring
+from wayside_envs.signals.sumo.plans import PROTECTED, UNLIT, Plan, read_plan
+from wayside_envs.signals.sumo.programs import GREEN, Program
+from wayside_envs.signals.sumo.vehicles import ACCESS
+from wayside_envs.signals.waits import with_planned_waits
 
-GREENS, PROTECTED = "GgsoO", "GO"
-"""The states in which a link may go. `s` is a turn on red after a stop, and `o` and `O` are lights that are off."""
 ROAD_TYPE_SPEEDS = (11.0, 19.0)
 """A signal is on an arterial or a highway if its fastest approach is above these."""
 BREADTH, COURSE_POINTS = 3.0, 40
 """Two ways across a junction are in each other's way while their centre lines are nearer than this."""
 
-Turn = tuple[str, str, str]
-"""From an edge to an edge, for a class of vehicle. Both edges are the same for the start of a route."""
 
-
-def read_network(path: str, turns: set[Turn]) -> tuple[Network, Wiring]:
-    net = sumolib.net.readNet(path, withInternal=True, withPedestrianConnections=True)
-    plans_for_cars = _plans(_by_signal(_links(_driven_lanes(net, turns, {}))))
-    lanes = _driven_lanes(net, turns, plans_for_cars)
+def read_network(sumo: Any, programs: dict[str, list[Program]]) -> tuple[Network, Wiring]:
+    """`programs` has those of an episode, for each signal that may be an agent."""
+    net = sumolib.net.readNet(sumo.simulation.getOption("net-file"), withInternal=True, withPedestrianConnections=True)
+    lanes = _driven_lanes(net)
     numbers, links = {lane: number for number, lane in enumerate(lanes)}, _links(lanes)
-    plans = _plans(by_signal := _by_signal(links))
+    by_signal = _by_signal(links)
+    plans = {name: plan for name, own in programs.items() if name in by_signal and (plan := read_plan(sumo, name, own))}
     if not plans:
         raise InputError("the network has no traffic light with two or more green phases")
 
     roads = {edge: road for road, edge in enumerate(dict.fromkeys(lane.getEdge() for lane in lanes))}
     shapes = [lane.getShape() for lane in lanes]
-    ends = np.cumsum([0, *map(len, shapes)]).tolist()
-    described = [(roads[x.getEdge()], x.getLength(), x.getSpeed(), ends[n], ends[n + 1]) for n, x in enumerate(lanes)]
-    gives_way = sorted(_gives_way(links))
+    spans = pairwise(accumulate(map(len, shapes), initial=0))
+    described = np.array(
+        [
+            (roads[x.getEdge()], x.getLength(), x.getSpeed(), *at, _barred(x))
+            for x, at in zip(lanes, spans, strict=True)
+        ],
+        LANE,
+    )
+    firsts = dict(zip(plans, accumulate((len(plan.links) for plan in plans.values()), initial=0), strict=False))
+    movements, gives_way = (
+        np.array([*_movements(net, links, numbers, plans, firsts)], MOVEMENT),
+        sorted(_gives_way(links)),
+    )
+    rivals = [(firsts[name] + a, firsts[name] + b, foe) for name, plan in plans.items() for a, b, foe in plan.rivals]
     network = Network(
-        lanes=np.array(described, LANE),
-        movements=np.array(list(_movements(net, links, numbers, plans)), MOVEMENT),
+        lanes=described,
+        movements=movements,
         gives_way=np.array(gives_way, np.int32).reshape(-1, 2),
         intersections=np.array([_intersection(by_signal[name], plan) for name, plan in plans.items()], INTERSECTION),
         stages=np.array([(n, *stage) for n, plan in enumerate(plans.values()) for stage in plan.stages], STAGE),
+        links=np.array([(n, *link) for n, plan in enumerate(plans.values()) for link in plan.links], LINK),
+        rivals=np.array(rivals, RIVAL),
+        neighbours=find_neighbours(described, movements, len(plans)),
         points=np.concatenate(shapes).astype(np.float32),
         names=tuple(plans),
         clearances=_clearances(net, links, gives_way),
     )
-    states = tuple(plan.states for plan in plans.values())
-    return network, Wiring(tuple(edge.getID() for edge in roads), states, _link_movements(net, links, plans))
+    return with_planned_waits(network), Wiring(tuple(edge.getID() for edge in roads), firsts, _ways(links, plans))
 
 
 def _links(lanes: list[Any]) -> list[Any]:
@@ -66,41 +79,23 @@ def _by_signal(links: list[Any]) -> dict[str, list[Any]]:
     return by_signal
 
 
-def _plans(by_signal: dict[str, list[Any]]) -> dict[str, Plan]:
-    return {
-        name: plan
-        for name, own in sorted(by_signal.items())
-        if (plan := read_plan(name, [link.getTLLinkIndex() for link in own]))
-    }
+def _barred(lane: Any) -> int:
+    return sum(bit for name, bit in ACCESS.items() if not lane.allows(name))
 
 
-def _is_never_green(link: Any, plans: dict[str, Plan]) -> bool:
-    plan, index = plans.get(link.getTLSID()), link.getTLLinkIndex()
-    return plan is not None and index >= 0 and not any(state[index] in GREENS for state in plan.states)
-
-
-def _driven_lanes(net: Any, turns: set[Turn], plans: dict[str, Plan]) -> list[Any]:
-    """Those for cars, and one for buses or bikes where a route has no other way, or no green in these plans."""
-    edges = net.getEdges(withInternal=False)
-    kept = {lane for edge in edges for lane in edge.getLanes() if lane.allows("passenger")}
-    for source, target, kind in sorted(turns):
-        edge = net.getEdge(source)
-        links = edge.getConnections(net.getEdge(target))
-        own = [link for link in links if link.getFromLane().allows(kind) and link.getToLane().allows(kind)]
-        is_starved = own and all(_is_never_green(link, plans) for link in own)
-        ways = [(link.getFromLane(), link.getToLane()) for link in (own if is_starved else links)]
-        ways = ways if source != target else [(lane,) for lane in edge.getLanes()]
-        if not ways:
-            raise InputError(f"a route goes from the edge '{source}' to '{target}', and no lane joins them")
-        if not any(kept.issuperset(way) for way in ways):
-            kept.update(max(ways, key=lambda way: all(lane.allows(kind) for lane in way)))
-    for edge in edges:
-        if len(kept.intersection(edge.getLanes())) > MAX_LANES:
+def _driven_lanes(net: Any) -> list[Any]:
+    """All but the pavements."""
+    lanes = []
+    for edge in net.getEdges(withInternal=False):
+        lanes += (own := [lane for lane in edge.getLanes() if any(map(lane.allows, ACCESS))])
+        if len(own) > MAX_LANES:
             raise InputError(f"the edge '{edge.getID()}' has more than {MAX_LANES} lanes, which is the limit")
-    return [lane for edge in edges for lane in edge.getLanes() if lane in kept]
+    return lanes
 
 
-def _movements(net: Any, links: list[Any], numbers: dict[Any, int], plans: dict[str, Plan]) -> Iterator[tuple]:
+def _movements(
+    net: Any, links: list[Any], numbers: dict[Any, int], plans: dict[str, Plan], firsts: dict[str, int]
+) -> Iterator[tuple]:
     signals = {name: number for number, name in enumerate(plans)}
     controlled = {(link.getFrom(), link.getTo()): link.getTLSID() for link in links if link.getTLSID() in plans}
     for link in links:
@@ -111,9 +106,13 @@ def _movements(net: Any, links: list[Any], numbers: dict[Any, int], plans: dict[
         name, index = controlled.get((link.getFrom(), link.getTo()), ""), link.getTLLinkIndex()
         # A link without a light, beside one that has, may always go.
         letters = [state[index] if index >= 0 else "g" for state in plans[name].states] if name else []
-        bits = [sum((letter in kinds) << at for at, letter in enumerate(letters)) for kinds in (GREENS, PROTECTED)]
+        bits = [
+            sum((letter in kinds) << at for at, letter in enumerate(letters)) for kinds in (GREEN + UNLIT, PROTECTED)
+        ]
         ends = numbers[link.getFromLane()], numbers[link.getToLane()]
-        yield *ends, length, speed, wait_at, signals.get(name, NONE), *bits
+        barred = functools.reduce(int.__or__, map(_barred, [link.getFromLane(), *inside, link.getToLane()]))
+        light = firsts[name] + index if name and index >= 0 else NONE
+        yield *ends, length, speed, wait_at, signals.get(name, NONE), *bits, light, barred
 
 
 def _internal_lanes(net: Any, link: Any) -> Iterator[Any]:
@@ -154,16 +153,13 @@ def _clearances(net: Any, links: list[Any], pairs: list[tuple[int, int]]) -> np.
 def _intersection(links: list[Any], plan: Plan) -> tuple:
     x, y = np.mean([link.getJunction().getCoord() for link in links], axis=0)
     road_type = np.searchsorted(ROAD_TYPE_SPEEDS, max(link.getFromLane().getSpeed() for link in links))
-    return x, y, len(plan.states), plan.offset, road_type
+    return x, y, len(plan.states), 0, road_type
 
 
-def _link_movements(net: Any, links: list[Any], plans: dict[str, Plan]) -> dict[tuple[str, int], int]:
-    own = {(link.getTLSID(), link.getTLLinkIndex()): n for n, link in enumerate(links) if link.getTLSID() in plans}
-    between = {(links[number].getFrom(), links[number].getTo()): number for number in reversed(own.values())}
-    like = {
-        (name, index): between[edges]
-        for name in plans
-        for source, target, index in net.getTLS(name).getConnections()
-        if (edges := (source.getEdge(), target.getEdge())) in between
-    }
-    return like | own
+def _ways(links: list[Any], plans: dict[str, Plan]) -> dict[tuple[str, int], list[Way]]:
+    ways = defaultdict(list)
+    for number, link in enumerate(links):
+        if link.getTLSID() in plans:
+            way = Way(number, (link.getFrom().getID(), link.getTo().getID()), link.getFromLane().getID())
+            ways[link.getTLSID(), link.getTLLinkIndex()].append(way)
+    return dict(ways)

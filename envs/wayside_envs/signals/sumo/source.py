@@ -1,4 +1,4 @@
-"""A `.sumocfg` as a source of scenarios, for either engine."""
+"""SUMO's files as a source of scenarios, for either engine."""
 
 import math
 import re
@@ -9,7 +9,8 @@ import numpy as np
 
 from wayside_envs.contract import FileSource
 from wayside_envs.signals.scenario import STEP, Scenario
-from wayside_envs.signals.sumo.files import Inputs, find_configs, read_inputs
+from wayside_envs.signals.sumo.files import Inputs
+from wayside_envs.signals.sumo.folders import NETWORK, find_configs, open_inputs
 from wayside_envs.signals.sumo.messages import Demand, Survey, Wiring
 from wayside_envs.signals.sumo.process import SumoProcess
 from wayside_envs.signals.sumo.variation import spliced
@@ -47,8 +48,8 @@ class SumoSource(FileSource[SumoScenario]):
         return replace(self.scenario, vehicles=vehicles, routes=routes, seed=seed)
 
 
-def read_sources(path: Path) -> list[SumoSource]:
-    return [_survey(read_inputs(config)) for config in find_configs(path)]
+def read_sources(path: Path, begin: float | None = None, end: float | None = None) -> list[SumoSource]:
+    return [_survey(open_inputs(config, begin, end)) for config in find_configs(path)]
 
 
 def _survey(inputs: Inputs) -> SumoSource:
@@ -63,19 +64,24 @@ def _survey(inputs: Inputs) -> SumoSource:
     last_departure = sumo.call("rewind")
     if seconds is None and (seconds := last_departure + DRAIN) > limit:
         raise sumo.error(TOO_LONG)
+    sumo.call("watch")
     _gather(sumo, seconds, drives=True)
     sumo.call("rewind")
     found: Survey = sumo.call("describe")
     sumo.close()
     unhindered, planned = found.demands
     scenario = SumoScenario(
-        name=inputs.path.stem,
+        name=NETWORK.sub("", inputs.path.name) if NETWORK.search(inputs.path.name) else inputs.path.stem,
         network=found.network,
         vehicles=planned.vehicles,
         routes=planned.routes,
         steps=math.ceil(seconds / STEP),
         types=found.types,
         start_hour=found.begin / 3600 % 24,
+        begin=found.begin,
+        stops=found.stops,
+        walkers=found.walkers,
+        counts=np.bincount(planned.routes, minlength=len(found.wiring.edges)) if inputs.is_counted else np.zeros(0),
         inputs=inputs,
         wiring=found.wiring,
     )

@@ -37,11 +37,14 @@ def varied(scenario: Scenario, variety: float) -> Scenario:
     kept, added = (scenario.vehicles[rng.random(len(scenario.vehicles)) < p] for p in (1 + demand, demand))
     added["departure"] += rng.normal(0, JITTER, len(added))
     vehicles, types = np.concatenate([kept, added]), scenario.types.copy()
-    vehicles["departure"] = (vehicles["departure"] + int(rng.integers(seconds))) % seconds
+    shift = int(rng.integers(seconds))
+    vehicles["departure"] = (vehicles["departure"] + shift) % seconds
     types["headway"] *= 1 + headway
     types["acceleration"] *= 1 + acceleration
     vehicles, routes = _ordered(vehicles, scenario.routes)
-    return replace(scenario, vehicles=vehicles, routes=routes, types=types, pushy=variety * rng.uniform(0, PUSHY))
+    pushy, walkers = variety * rng.uniform(0, PUSHY), scenario.walkers.copy()
+    walkers["time"] = (walkers["time"] + shift) % seconds
+    return replace(scenario, vehicles=vehicles, routes=routes, types=types, pushy=pushy, walkers=np.sort(walkers))
 
 
 def _ordered(vehicles: np.ndarray, routes: np.ndarray) -> Demand:

@@ -2,11 +2,30 @@
 
 import os
 import pickle
+import re
 import shutil
 import sys
 from contextlib import suppress
 
 from wayside_envs.errors import InputError
+
+PACKAGES = {
+    "libGL": "libgl1",
+    "libGLU": "libglu1-mesa",
+    "libX11": "libx11-6",
+    "libXext": "libxext6",
+    "libXrender": "libxrender1",
+    "libatomic": "libatomic1",
+}
+"""On Debian and Ubuntu: the packages of the system libraries that libsumo may need."""
+
+
+def explain(error: ImportError) -> str:
+    if not (missing := re.search(r"(lib\w+)\.so[.\d]*(?=: cannot open)", str(error))):
+        return f"libsumo cannot be loaded: {error}"
+    package = PACKAGES.get(missing[1])
+    advice = f"on Debian or Ubuntu, run: apt-get install {package}" if package else "install the package that has it"
+    return f"SUMO needs the system library {missing[0]}; {advice}"
 
 
 def serve(folder: str) -> None:
@@ -14,7 +33,13 @@ def serve(folder: str) -> None:
     replies = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)
     os.chdir(folder)
-    import libsumo
+    try:
+        import libsumo
+    except ImportError as error:
+        print(f"Error: {explain(error)}", file=sys.stderr, flush=True)
+        replies.write(pickle.dumps(InputError(explain(error))))
+        sys.stdin.buffer.read()
+        return
 
     from wayside_envs.signals.sumo.simulation import Simulation
 

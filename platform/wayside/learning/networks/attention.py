@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from wayside.learning.networks.mlp import ENTITIES, ENTITY_MASK, Head, Inputs, common_values, flat_pixels
+from wayside.policy.attention import HIGHEST_SCORE
 from wayside.policy.mlp import pixel_count
 from wayside_envs.contract import Spec
 
@@ -22,7 +23,7 @@ class SetAttention(nn.Module):
         """Only the entities that are present are computed."""
         rows, slots = present.nonzero(as_tuple=True)
         embedded = (self.entity(entities[rows, slots]) + self.own(own).index_select(0, rows)).relu_()
-        weights = self.score(embedded).clamp(max=30).exp()
+        weights = self.score(embedded).clamp(max=HIGHEST_SCORE).exp()
         weighted = (embedded.unflatten(1, (self.heads, -1)) * weights[:, :, None]).flatten(1)
         # The 1 is the weight of attending to nothing. With it, an empty set is no special case, and a count shows.
         totals = weights.new_ones(len(own), self.heads).index_add_(0, rows, weights)
