@@ -3,17 +3,18 @@
 #   docker build --file docker/Dockerfile --target serve --tag wayside-serve:0.2.0 .
 FROM python:3.11-slim-bookworm AS node
 
-# KubeRay probes a node's health with wget.
+# KubeRay probes a node's health with wget. libsumo links to the others, even without a window.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends wget \
+    && apt-get install --yes --no-install-recommends wget libatomic1 libexpat1 libgl1 libx11-6 libxext6 libxrender1 \
     && rm -rf /var/lib/apt/lists/*
 
 # Where torch comes from. PyTorch's index of CPU builds gives the small image, and one of its CUDA indexes gives that
 # version of CUDA. Without one, pip takes its usual build, which runs on CPUs and brings CUDA along on Linux.
 ARG TORCH_INDEX=""
 RUN PIP_INDEX_URL="$TORCH_INDEX" pip install --no-cache-dir torch==2.13.0
-RUN --mount=type=bind,target=/source,rw pip install --no-cache-dir /source
+RUN --mount=type=bind,target=/source,rw pip install --no-cache-dir "/source[sumo]" \
+    && python -c "import libsumo"
 
 # Ray's head asks the cloud's metadata addresses who hosts it, unless it finds this file.
 RUN useradd --create-home --uid 1000 wayside \

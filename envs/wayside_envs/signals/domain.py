@@ -37,6 +37,7 @@ class Signals(Domain):
     }
     steering_baselines = ("fixed-time", "sumo-actuated", "sumo-delay-based")
     pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}
+    exporter = "wayside_envs.signals.export:write_controller"
     viewer = "wayside_envs.signals.render:SignalViewer"
     dialect = "wayside_envs.signals.dialect:SignalDialect"
     penalties = PENALTIES

@@ -3,13 +3,13 @@
 import numpy as np
 
 from wayside_envs.compiled import Record, entry, inline, kernel
-from wayside_envs.signals.control import AMBER, DELAY_BASED, OWN, RED, Control, has
+from wayside_envs.signals.control import AMBER, DELAY_BASED, NEVER, OWN, RED, Control, has
 from wayside_envs.signals.controller import show_step
 from wayside_envs.signals.scenario import NONE
 from wayside_envs.signals.state import Scene, Traffic
 
-SHORTEST_GREEN, LONGEST_GREEN = 5, 50
-"""Under SUMO's logics, a fixed green that is longer than the first may last from that to the second, or as planned."""
+SHORTEST_GREEN, SHORTEST_WALK, LONGEST_GREEN = 5, 7, 50
+"""Under SUMO's logics a fixed green may last from its shortest to this longest, or as long as planned."""
 GAP = 3.0
 """An actuated green goes on while a vehicle is due at the stop line within this many seconds."""
 DELAY_RANGE, DELAYED = 100.0, 0.9
@@ -44,16 +44,16 @@ def run_plan(scene: Scene, number: int) -> bool:
     control, stages, progress = scene.control, scene.script.stages, scene.progress[number]
     signal, now = control.signals[number], control.clock[0].now
     plan = control.plans[signal.plan]
-    index, time, _ = stage_at(stages, plan, now + progress.ahead)
-    if index != progress.stage or time == 0:
-        progress.stage, progress.since = index, now - time
-    progress.ahead += _gain(scene, signal, stages[index], time, now - progress.since)
+    if progress.stage != NONE:
+        progress.ahead += _gain(scene, signal, stages[progress.stage], progress.time + 1, now - progress.since)
     index, time, following = stage_at(stages, plan, now + progress.ahead)
-    stage = stages[index]
+    if index != progress.stage or time < progress.time:
+        progress.since, progress.moment = now - time, NEVER
+    progress.stage, progress.time, stage = index, time, stages[index]
     moment = time if time >= stage.green else -1 - (time < stage.walk)
-    if moment == progress.moment and index == progress.shown:
+    if moment == progress.moment:
         return False
-    progress.moment, progress.shown = moment, index
+    progress.moment = moment
     signal.phase = stage.phase if time < stage.green else stages[following].phase
     show_step(control, signal, stage.phase, signal.phase)
     for place in range(signal.first_link, signal.end_link):
@@ -66,15 +66,14 @@ def run_plan(scene: Scene, number: int) -> bool:
 @inline
 def _gain(scene: Scene, signal: Record, stage: Record, time: int, age: int) -> int:
     """The seconds by which a green is cut short, or -1 to draw it out."""
-    program, shortest, longest = scene.control.clock[0].program, stage.shortest, stage.longest
-    if program != OWN and shortest == longest and stage.green > SHORTEST_GREEN and stage.walk < stage.green:
-        shortest, longest = SHORTEST_GREEN + stage.green - stage.walk if stage.walk else SHORTEST_GREEN, LONGEST_GREEN
-        longest = max(longest, stage.green)
-    if shortest >= longest or age < shortest or time > stage.green:
+    shortest, longest, green = stage.shortest, stage.longest, stage.walk if stage.walk else stage.green
+    if scene.control.clock[0].program != OWN and shortest == longest and green > SHORTEST_GREEN:
+        shortest, longest = SHORTEST_WALK if stage.walk else SHORTEST_GREEN, max(LONGEST_GREEN, green)
+    if shortest >= longest or time > green:
         return 0
-    if age < longest and _is_in_use(scene.traffic, scene.control, signal, stage.phase):
-        return -1 if time >= stage.green - 1 and time > 1 else 0
-    return stage.green - time
+    if age < shortest or (age < longest and _is_in_use(scene.traffic, scene.control, signal, stage.phase)):
+        return -1 if time == green else 0
+    return green - time
 
 
 @inline

@@ -97,10 +97,10 @@ CONFLICT = np.dtype([("movement", np.int32), ("other", np.int32), ("clearance", 
 PROGRESS = np.dtype(
     [
         ("ahead", np.int32),  # seconds by which a plan is ahead of its nominal times
-        ("stage", np.int32),
+        ("stage", np.int32),  # that the lights are set for, or NONE
         ("since", np.int32),
-        ("shown", np.int32),  # the stage that the lights are set for, and the part of it
-        ("moment", np.int32),
+        ("time", np.int32),  # nominal seconds into it
+        ("moment", np.int32),  # the part of it
     ]
 )
 LEG = np.dtype(
@@ -183,7 +183,7 @@ def start_scene(scenario: Scenario, control: Control, record: bool = False) -> S
     given = scenario.vehicles, scenario.types, scenario.routes, network.stages, scenario.stops, scenario.walkers
     script = Script(*map(np.ascontiguousarray, (*given, scenario.compliance, scenario.obstructions)))
     progress = np.zeros(scenario.agent_count, PROGRESS)
-    progress["stage"] = progress["shown"] = NONE
+    progress["stage"] = NONE
     return Scene(
         traffic, control, script, progress, np.zeros((scenario.steps * STEP * record, len(network.links)), np.int8)
     )

@@ -11,7 +11,7 @@ from wayside_envs.errors import InputError
 
 PACKAGES = {
     "libGL": "libgl1",
-    "libGLU": "libglu1-mesa",
+    "libexpat": "libexpat1",
     "libX11": "libx11-6",
     "libXext": "libxext6",
     "libXrender": "libxrender1",
