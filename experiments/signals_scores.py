@@ -1,6 +1,6 @@
-"""The tables of docs/signals.md: python experiments/signals_scores.py [--scenarios NAME ...] [--policies NAME ...]
+"""The tables of docs/signals.md: python experiments/signals_scores.py [--scenarios NAME ...] [--policies NAME ...] [--seeds N]
 
-Each figure is a mean over the seeds 100 to 109, on which nothing was tuned, with its standard error.
+Each figure is a mean over seeds from 100 up, on which nothing was tuned, with its standard error.
 """
 
 import argparse
@@ -12,14 +12,18 @@ from wayside.player import load_player
 from wayside_envs.registry import open_sources
 
 SCENARIOS = [f"signals/{name}" for name in ("easy", "medium", "hard", "arterial-10", "grid-16", "grid-100")]
-POLICIES = [f"signals/{name}" for name in ("random", "fixed-time", "actuated", "max-pressure", "pretrained")]
-SEEDS = range(100, 110)
-DIGITS = {"score": 3, "delay": 1}
+POLICIES = [
+    f"signals/{name}" for name in ("random", "fixed-time", "actuated", "max-pressure", "max-flow", "pretrained")
+]
+FIRST_SEED = 100
+DIGITS = {"score": 3, "delay": 1, "pedestrian_wait": 1, "longest_red": 0, "worst_delay": 0}
 
 
-def play(policy: str, scenario: str) -> list[dict]:
+def play(policy: str, scenario: str, seeds: int) -> list[dict]:
     domain, options, factory = load_player(policy)
-    return evaluate(domain, options, factory, open_sources(domain, scenario, options), SEEDS)
+    return evaluate(
+        domain, options, factory, open_sources(domain, scenario, options), range(FIRST_SEED, FIRST_SEED + seeds)
+    )
 
 
 def cell(rows: list[dict], metric: str) -> str:
@@ -31,8 +35,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenarios", nargs="+", default=SCENARIOS)
     parser.add_argument("--policies", nargs="+", default=POLICIES)
+    parser.add_argument("--seeds", type=int, default=10)
     arguments = parser.parse_args()
-    results = {name: [play(policy, name) for policy in arguments.policies] for name in arguments.scenarios}
+    results = {
+        name: [play(policy, name, arguments.seeds) for policy in arguments.policies] for name in arguments.scenarios
+    }
     for metric in DIGITS:
         print(f"\n| {metric} | {' | '.join(arguments.policies)} |\n{'|---' * (len(arguments.policies) + 1)}|")
         for name, line in results.items():

@@ -137,7 +137,7 @@ def test_replay(case, wayside, tmp_path):
 
 
 def test_export(case, run, wayside, tmp_path):
-    if case.domain != "rail":
+    if case.domain not in ("rail", "signals"):
         assert "no format to export to" in wayside("export", run, tmp_path / "out", *case.flags, status=2)
         return
     wayside("export", run, tmp_path / "out")

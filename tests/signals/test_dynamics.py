@@ -1,5 +1,7 @@
 """The traffic rules, against numbers worked by hand, and invariants on generated towns."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,8 +10,9 @@ from wayside_envs.contract import CHOOSING, CUT_OFF, random_policy
 from wayside_envs.signals.baselines import fixed_time, max_pressure
 from wayside_envs.signals.control import ALL_STOP, OVERRIDE
 from wayside_envs.signals.domain import SIGNALS
+from wayside_envs.signals.generators.source import SUBLANE_TRAFFIC
 from wayside_envs.signals.rows import PENALTIES
-from wayside_envs.signals.scenario import BIKE, CAR, NONE, OBSTRUCTION, TRUCK
+from wayside_envs.signals.scenario import BIKE, BUS, CAR, NONE, OBSTRUCTION, RIVAL, STOP, TRUCK, WALKER
 
 NORTH, EAST = [0, 2], [1, 3]
 ODD_TOWNS = {
@@ -28,6 +31,8 @@ ODD_TOWNS = {
     "obstructions": [0, 0.05],
     "emergencies": 0.02,
     "noise": [0, 0.3],
+    "buses": [0, 0.1],
+    "crossings": [0, 1],
     "steps": 40,
 }
 
@@ -41,7 +46,7 @@ def clearing_rate(kind, **changes):
     """Vehicles a second that leave a long queue."""
     counts = []
     for seed in range(4):
-        simulator, _ = start(scenario(crossroads(1000), [(0, NORTH)] * 200, 80, kind, seed=seed, **changes))
+        simulator, _ = start(scenario(crossroads(1000), [(0, NORTH)] * 400, 80, kind, seed=seed, **changes))
         hold(simulator, 1, 60)
         hold(simulator, 0, 1)
         before = crossed(simulator)
@@ -139,8 +144,7 @@ def test_drivers_run_a_red_light_as_often_as_they_do_not_comply(compliance, leas
 
 def test_fixed_time_follows_its_plan_to_the_second():
     def delay(offset):
-        roads = crossroads(100, stages=[(0, 0, 14, 3), (0, 1, 40, 3)])
-        roads.intersections["offset"] = offset
+        roads = crossroads(100, stages=[(0, 0, 14, 3), (0, 1, 40, 3)], offset=offset)
         return play(fixed_time, scenario(roads, [(20, NORTH)], 12))[0]["delay"]
 
     assert [delay(offset) - delay(0) for offset in (1, 4, 7)] == pytest.approx([1, 4, 7], abs=0.7)
@@ -151,6 +155,55 @@ def test_other_actions_than_the_plans_are_carried_out_after_it_was_asked():
     assert simulator.plan_actions(rows).tolist() == [0]
     hold(simulator, ALL_STOP, 2)
     assert crossed(simulator) == 0
+
+
+def test_a_bus_dwells_without_delay_and_holds_up_the_car_behind():
+    def played(stop):
+        given = scenario(crossroads(), [(0, NORTH), (4, NORTH)], 12, stops=np.array([stop], STOP))
+        given.vehicles["type"][0], given.vehicles["end_stop"][0] = BUS, 1
+        simulator, _ = start(given)
+        return hold(simulator, 0, 12).episodes[0].metrics, simulator.scenes[0].traffic.drivers["lost"]
+
+    (metrics, (bus, car)), (_, (_, later_car)) = played((0, 150, 30, 0)), played((0, 150, 30, 70))
+    # It loses only the time of braking and of starting again.
+    assert 4 < bus == metrics["transit_delay"] < 15
+    assert 30 < car == metrics["worst_delay"] < 45
+    # It reaches the stop after about 13 s, so its timetable holds it 27 s longer.
+    assert later_car - car == pytest.approx(27, abs=3)
+
+
+def test_vehicles_keep_off_the_lanes_that_are_barred_to_them():
+    roads = network([200, 200, 100], [(0, 2, 0, 1, 1), (1, 2, 0, 2, 2)])
+    roads.lanes["road"] = 0, 0, 1
+    roads.lanes["barred"][0] = roads.movements["barred"][0] = 1
+    given = scenario(roads, [(0, [0, 1])] * 6, 6)
+    given.types["access"][CAR], given.vehicles["type"][-1] = 1, BUS
+    simulator, _ = start(given)
+    hold(simulator, ALL_STOP, 5)
+    assert simulator.scenes[0].traffic.tracks["load"][:2].tolist() == [1, 5]
+
+
+def test_with_sublanes_bikes_filter_to_the_front_and_leave_abreast():
+    given = scenario(crossroads(), [(0, NORTH)] * 5 + [(30, NORTH)], 10, types=SUBLANE_TRAFFIC)
+    given.vehicles["type"][-1] = BIKE
+    simulator, _ = start(given)
+    hold(simulator, 1, 9)
+    *cars, bike = simulator.scenes[0].traffic.drivers["position"]
+    assert bike > cars[1] > 280
+    in_file = SUBLANE_TRAFFIC.copy()
+    in_file["width"] = 1
+    assert clearing_rate(BIKE, types=SUBLANE_TRAFFIC) > 1.8 * clearing_rate(BIKE, types=in_file)
+
+
+def test_turning_vehicles_wait_for_pedestrians():
+    def delay(walkers):
+        roads = crossroads(walk=(1, 5, 60))
+        roads = replace(roads, rivals=np.sort(np.append(roads.rivals, np.array([(0, 2, 0), (2, 0, 0)], RIVAL))))
+        people = np.array([(time, 2) for time in walkers], WALKER)
+        return play(max_pressure, scenario(roads, [(0, NORTH)], 8, walkers=people))[0]["delay"]
+
+    # The car reaches the line after 22 s, and the last of them is out of its way after 45.
+    assert delay(range(10, 41, 2)) - delay([]) == pytest.approx(25, abs=4)
 
 
 def check_tracks(traffic):

@@ -11,7 +11,7 @@ from wayside_envs.signals.baselines import fixed_time
 from wayside_envs.signals.built_in import built_in
 from wayside_envs.signals.generators.settings import GeneratorSettings
 from wayside_envs.signals.generators.source import GeneratedSource
-from wayside_envs.signals.generators.timing import flow_ratios, with_plans
+from wayside_envs.signals.generators.timing import Timings, flow_ratios, with_plans
 from wayside_envs.signals.scenario import MAX_PHASES, NONE, TRUCK
 
 VARIED = {"rows": [1, 3], "columns": [1, 3], "lanes": [1, 4], "pockets": [0, 1], "irregularity": 1, "steps": 10}
@@ -71,13 +71,32 @@ def test_no_two_protected_movements_cross(scheme):
     assert not any(a["protected"] & b["protected"] for a, b in crossing)
 
 
+def test_left_hand_traffic_is_the_mirror_image():
+    def sides(network):
+        """Of the street's centre line, for the lanes that come from the south."""
+        starts, ends = (network.points[network.lanes["first_point"] + end] for end in (0, 1))
+        northwards = ends[:, 1] - starts[:, 1] > 1
+        return set(np.sign(starts[northwards, 0] - network.intersections["x"][0]).tolist())
+
+    usual, mirrored = (draw(rows=1, columns=1, pockets=0, steps=30, left_hand=left) for left in (False, True))
+    assert (sides(usual.network), sides(mirrored.network)) == ({1}, {-1})
+    assert play(fixed_time, usual) == play(fixed_time, mirrored)
+
+
+def test_pedestrians_wait_under_the_plan_as_long_as_its_reds_imply():
+    town = draw(rows=1, columns=1, crossings=1, exclusive=1, pedestrians=500)
+    cycle, walk = town.network.plans["cycle"][0], town.network.stages["walk"].max()
+    assert len(town.walkers) == pytest.approx(4 * 500, rel=0.1)
+    assert play(fixed_time, town)[0]["pedestrian_wait"] == pytest.approx((cycle - walk) ** 2 / (2 * cycle), rel=0.06)
+
+
 def test_websters_cycle_and_splits():
     roads = crossroads()
     saturation_flow = 1 / (1.35 + 7.5 / 13.9)
     ratios = flow_ratios(roads, saturation_flow * np.array([0.5, 0.25]))
     assert ratios[0, :3] == pytest.approx([0.5, 0.25, 0])
     # The cycle is (1.5 * 8 + 5) / (1 - 0.75) = 68. Its 60 useful seconds split 2 to 1, and each gains 4 - 3.
-    assert with_plans(roads, ratios.round(3), 7).stages["green"].tolist() == [41, 21]
+    assert with_plans(roads, ratios.round(3), Timings(7, 3, 3)).stages["green"].tolist() == [41, 21]
 
 
 def test_a_load_of_one_is_about_what_the_fixed_plan_can_carry():

@@ -10,13 +10,15 @@ from wayside_envs.batch import Table
 from wayside_envs.contract import Rows
 from wayside_envs.signals.baselines import actuated, max_pressure
 from wayside_envs.signals.control import OVERRIDE, TERMS, Control
-from wayside_envs.signals.observation import SPEC, phase_feature
+from wayside_envs.signals.observation import SPEC, phase_feature, total_feature
 from wayside_envs.signals.rows import write_rows
-from wayside_envs.signals.scenario import CAR, NONE
+from wayside_envs.signals.scenario import BUS, CAR, NONE, WALKER
+
+A_CAR = CAR, False, False, 1, 0
 
 
 def queue(movement, count, waited=0, then=NONE, first=1):
-    return [(movement, first + 7.5 * place, then, 100 + 7.5 * place, 0, waited, CAR, False) for place in range(count)]
+    return [(movement, first + 7.5 * place, then, 100 + 7.5 * place, 0, waited, *A_CAR) for place in range(count)]
 
 
 def sense(roads, sightings, now=10, passed=0, compliance=1, **changes):
@@ -25,12 +27,12 @@ def sense(roads, sightings, now=10, passed=0, compliance=1, **changes):
     control.sightings[:], control.clock["sighted"], control.clock["now"] = sightings, len(sightings), now
     control.gates["passed"][0], control.signals["compliance"] = passed, compliance
     rows = Rows.blank(len(control.signals), SPEC)
-    write_rows(control, Table(**rows.arrays), 0, 0, 0.0)
+    write_rows(control, Table(**rows.arrays), 0, 0)
     return control, rows
 
 
 def by_phase(rows, name):
-    return phase_feature(rows.observation, name)[0, :2].round(2).tolist()
+    return phase_feature(rows.observation, name)[0, :2].astype(float).round(2).tolist()
 
 
 def test_a_queue_at_red_loses_the_change_and_one_at_green_does_not():
@@ -44,7 +46,7 @@ def test_a_queue_at_red_loses_the_change_and_one_at_green_does_not():
 
 
 def test_moving_vehicles_count_by_when_they_arrive_and_only_within_range():
-    moving = [(1, distance, NONE, 0, 14, 0, CAR, False) for distance in (60, 130, 200, 295, 310)]
+    moving = [(1, distance, NONE, 0, 14, 0, *A_CAR) for distance in (60, 130, 200, 295, 310)]
     _, rows = sense(crossroads(), moving)
     assert [by_phase(rows, name)[1] for name in ("imminent", "arriving", "next", "later", "queued")] == [1, 2, 1, 1, 0]
 
@@ -73,7 +75,7 @@ def test_actuated_extends_a_busy_green_up_to_its_maximum_and_rests_without_a_cal
 
 def test_the_override_serves_the_nearest_emergency_vehicle():
     control, rows = sense(
-        crossroads(), [(movement, 90 - 40 * movement, NONE, 0, 9, 0, CAR, True) for movement in (0, 1)]
+        crossroads(), [(movement, 90 - 40 * movement, NONE, 0, 9, 0, CAR, True, False, 1, 0) for movement in (0, 1)]
     )
     assert control.signals["rescue"][0] == 1
     assert max_pressure(None, 0)(rows).tolist() == [OVERRIDE]
@@ -88,7 +90,7 @@ def test_the_tasks_reward_and_its_breakdown():
 
 
 def test_noise_hides_vehicles_from_the_observation_but_not_from_the_reward():
-    sightings = [(1, 0.2 * place, NONE, 0, 0, 1, CAR, False) for place in range(1000)]
+    sightings = [(1, 0.2 * place, NONE, 0, 0, 1, *A_CAR) for place in range(1000)]
     (true, _), (noisy, rows) = sense(crossroads(), sightings), sense(crossroads(), sightings, noise=0.2)
     assert 760 < by_phase(rows, "queued")[1] < 840
     assert (true.signals["terms"] == noisy.signals["terms"]).all()
@@ -110,6 +112,60 @@ def test_the_signal_before_pays_its_share():
     parts = dict(zip(SPEC.reward_parts, rows.reward_parts.T, strict=True))
     assert parts["own_delay"] == pytest.approx([0, rows.reward[1]])
     assert parts["downstream_delay"] == pytest.approx([rows.reward[0], 0])
+
+
+def test_the_rate_counts_the_time_of_the_change():
+    _, rows = sense(crossroads(), [*queue(0, 2), *queue(1, 4)])
+    # Those at green leave after 1 and 3 seconds, and those at red after 4, 6, 8 and 10. A bin ends 2 s after it starts.
+    assert [by_phase(rows, name) for name in ("by_4", "by_8", "by_14")] == [[2, 0], [2, 2], [2, 4]]
+    assert (by_phase(rows, "rate"), by_phase(rows, "rate_span")) == ([0.5, 0.33], [2, 12])
+    assert by_phase(rows, "change_time") == [0, 3]
+
+
+def test_a_neighbour_shows_what_it_sends_and_what_it_takes():
+    roads = network([300] * 5, [(0, 2, 0, 1, 1), (1, 3, 0, 2, 2), (2, 4, 1, 2, 2)], phases=(2, 2))
+    _, rows = sense(roads, [*queue(0, 8, then=2), *queue(2, 6)])
+    assert rows.entity_mask.tolist() == [[True, False, False, False]] * 2
+    later, earlier = (
+        {name for name, value in zip(SPEC.entity_features, own[0], strict=True) if value} for own in rows.entities
+    )
+    assert later - earlier == {"takes_red"} and earlier - later == {"sends_red"}
+
+
+@pytest.mark.parametrize("sensors", ["vehicles", "detectors"])
+def test_no_observation_knows_the_demand_to_come(sensors):
+    def seen(later):
+        simulator, first = start(scenario(crossroads(), [(0, [0, 2]), (5, [1, 3]), *later], 30), sensors=sensors)
+        return np.array([first.observation, *(hold(simulator, 0, 1).observation for _ in range(9))])
+
+    assert np.array_equal(seen([]), seen([(100, [1, 3])] * 50))
+
+
+def test_the_flow_is_the_users_count_where_there_is_one():
+    _, rows = start(scenario(crossroads(), [], 30, counts=np.array([90.0, 30, 0, 0])))
+    assert total_feature(rows.observation, "flow") == pytest.approx([4])
+
+
+def test_loops_see_nothing_before_the_advance_loop_and_count_the_queue_after_it():
+    def seen(trips, steps, **changes):
+        simulator, _ = start(scenario(crossroads(), trips, 30, **changes), sensors="detectors")
+        return hold(simulator, 0, steps)
+
+    assert np.array_equal(seen([(0, [1, 3])] * 3, 1).observation, seen([], 1).observation)
+    assert by_phase(seen([(0, [1, 3])] * 6, 8), "queued") == [0, 6]
+    # Only 14 cars fit before the loop, and one that stands on it tells of a few more.
+    assert 14 <= by_phase(seen([(0, [1, 3])] * 35, 20), "queued")[1] <= 18
+    rows = seen([(0, [1, 3])], 8, kind=BUS, emergencies=[0])
+    assert by_phase(rows, "transit") == by_phase(rows, "emergency") == [0, 0]
+
+
+def test_pedestrians_are_seen_and_paid_for_and_a_button_tells_only_of_one():
+    def rows(sensors):
+        given = scenario(crossroads(walk=(2, 5, 60)), [], 30, walkers=np.array([(0, 2)] * 3, WALKER))
+        return hold(start(given, sensors=sensors)[0], 0, 2)
+
+    assert (by_phase(rows("vehicles"), "walkers"), by_phase(rows("detectors"), "walkers")) == ([0, 3], [0, 1])
+    assert rows("vehicles").reward_parts[0] == pytest.approx([0, 0, 0, -math.asinh(0.5 * 3 * 10 / 100)])
 
 
 def test_the_features_are_what_their_names_say():

@@ -4,6 +4,9 @@ import codecs
 import gzip
 import pickle
 import shutil
+from collections import Counter
+from itertools import pairwise, permutations
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -11,10 +14,15 @@ import pytest
 import sumo_street
 from sumo_street import DEMAND, PLAN, program, write
 from wayside_envs.errors import InputError
+from wayside_envs.signals.domain import SIGNALS
 from wayside_envs.signals.scenario import CAR, TRUCK
+from wayside_envs.signals.simulator import Options
 from wayside_envs.signals.sumo import files, process
+from wayside_envs.signals.sumo.counts import Count, routes_for
 from wayside_envs.signals.sumo.source import DRAIN, read_sources
 from wayside_envs.signals.sumo.variation import varied
+
+STAGE = ["intersection", "phase", "green", "yellow"]
 
 
 @pytest.fixture(scope="module")
@@ -46,9 +54,9 @@ def test_lanes_movements_and_plans_are_those_of_the_net(street):
     assert described["toA", "middle"] == (8, 3, 0b111, 0b100)
     at_a = {(ends[minor], ends[major]) for minor, major in network.gives_way if ends[minor][0] == "toA"}
     assert at_a == {(("toA", "fromA"), ("in", "middle")), (("toA", "middle"), ("in", "middle"))}
-    assert network.stages.tolist()[:3] == [(0, 0, 20, 3), (0, 1, 2, 0), (0, 2, 12, 3)]
+    assert network.stages[STAGE].tolist()[:3] == [(0, 0, 20, 3), (0, 1, 2, 0), (0, 2, 12, 3)]
     # The cycle is 40 s, and the episode begins at 100 s.
-    assert (network.intersections["offset"] % 40).tolist() == [20, 27]
+    assert (network.plans["offset"] % 40).tolist() == [20, 27]
 
 
 def test_flows_become_vehicles(street):
@@ -106,8 +114,117 @@ def test_a_config_as_people_save_it(tmp_path):
     assert [*routes[:2], routes[-1]] == ["in middle", "toA middle out", "in middle out"]
     assert set(routes[2:-1]) == {"toA fromA", "toB fromB", "middle out"}
     assert set(scenario.types["length"].tolist()) == {3, 5, 7}
-    assert scenario.network.stages.tolist()[:2] == [(0, 0, 30, 4), (0, 1, 9, 4)]
+    assert scenario.network.stages[STAGE].tolist()[:2] == [(0, 0, 30, 4), (0, 1, 9, 4)]
     assert scenario.steps == (150 + DRAIN) / 10
+
+
+def test_links_have_the_timings_of_the_program(street):
+    network = street.draw(0).network
+    # The street's green ends 5 s before the side road's starts. The side road's ends 3 s before the street's.
+    assert network.links[["yellow", "clearance", "min_green"]].tolist()[:3] == [(3, 3, 5), (3, 3, 5), (3, 5, 5)]
+    assert {(a, b) for a, b, is_foe in network.rivals.tolist() if is_foe and a < 3} == {(0, 2), (2, 0)}
+
+
+def test_nema_rings_are_read_as_compatible_pairs(tmp_path):
+    phases = "".join(
+        f'<phase duration="90" state="{state}" minDur="8" maxDur="30" vehext="2" yellow="4" red="1" name="{name}"/>'
+        for name, state in ((2, "rrG"), (6, "rgr"), (4, "Grr"), (8, "rGr"))
+    )
+    settings = {"ring1": "0,2,0,4", "ring2": "0,6,0,8", "barrierPhases": "4,8", "barrier2Phases": "2,6"}
+    rings = phases + "".join(f'<param key="{key}" value="{value}"/>' for key, value in settings.items())
+    plan = f"<additional>{program('A', [], 'rings', 'NEMA', more=rings)}</additional>"
+    network = read_sources(write(tmp_path, {"a.xml": plan}, a="a.xml"))[0].draw(0).network
+    # The phases are 2 with 6, and 4 with 8.
+    assert network.links["green"].tolist()[:3] == [2, 3, 1]
+    assert network.links[["yellow", "clearance", "min_green"]].tolist()[0] == (4, 5, 8)
+    assert network.stages[["shortest", "longest", "yellow"]].tolist()[:2] == [(8, 30, 5)] * 2
+
+
+def test_a_trip_without_a_route_is_passed_over_where_the_config_says_so(tmp_path):
+    demand = trips(EARLY, 'id="lost" depart="160" from="out" to="in"', LATE)
+    with pytest.raises(InputError, match="lost"):
+        read_sources(write(tmp_path, demand))
+    routes = routes_of(read_sources(write(tmp_path, demand, ignore_route_errors="true"))[0].draw(0))
+    assert routes.count("in middle out") == 2
+
+
+def test_stops_and_lane_permissions_are_read(tmp_path):
+    stops = '<stop lane="in_1" endPos="90" duration="20"/><stop lane="middle_1" endPos="50" until="200"/>'
+    parked = '<stop lane="out_1" endPos="50" duration="9" parking="true"/>'
+    bus = f'<vehicle id="bus" type="bus" depart="110"><route edges="in middle out"/>{stops}{parked}</vehicle>'
+    demand = {"street.rou.xml": f'<routes><vType id="bus" vClass="bus"/>{bus}</routes>'}
+    demand["street.net.xml"] = sumo_street.network().replace(' allow="pedestrian"', ' allow="bicycle"', 1)
+    scenario = read_sources(write(tmp_path, demand))[0].draw(0)
+    first, end = scenario.vehicles[["first_stop", "end_stop"]][0]
+    assert scenario.stops[first:end].tolist() == [(0, 90, 20, 0), (1, 50, 0, 90)]
+    assert scenario.types["is_transit"].all()
+    assert np.count_nonzero(scenario.network.lanes["barred"] & scenario.types["access"][0]) == 1
+
+
+def test_a_network_with_its_routes_beside_it_and_options_for_begin_and_end(tmp_path):
+    write(tmp_path, {"street.trips.xml": DEMAND, "notes.csv": "a,b"}).unlink()
+    scenario = SIGNALS.sources(tmp_path, Options(begin=200, end=300))[0].draw(0)
+    assert (scenario.name, scenario.steps, scenario.begin) == ("street", 10, 200)
+    assert routes_of(scenario).count("in middle out") == 20
+
+
+TURNS = [("in", "middle", 30), ("toA", "middle", 10), ("toA", "fromA", 7), ("middle", "out", 36), ("toB", "fromB", 5)]
+TABLE = "".join(f"{source};{target};{count};7:00;7:05\r\n" for source, target, count in TURNS)
+RELATIONS = "".join(f'<edgeRelation from="{a}" to="{b}" count="{count}"/>' for a, b, count in TURNS)
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {"Counts.CSV": f"\ufeffCounts of May\r\n\r\nFrom;To;Count;Begin;End\r\n{TABLE};;;;\r\n"},
+        {"turns.xml": f'<data><interval begin="25200" end="25500">{RELATIONS}</interval></data>'},
+    ],
+)
+def test_turning_counts_become_routes_that_add_up_to_them(tmp_path, counts):
+    write(tmp_path, counts)
+    (tmp_path / "street.rou.xml").unlink()
+    scenario = read_sources(tmp_path / "street.net.xml")[0].draw(0)
+    turns = Counter(turn for route in routes_of(scenario) for turn in pairwise(route.split()))
+    assert turns == {(source, target): count for source, target, count in TURNS}
+    assert (len(scenario.vehicles), scenario.start_hour, scenario.steps) == (52, 7, 30)
+    assert scenario.counts[scenario.wiring.edges.index("toA")] == 17
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("from,to,count\nin,out,5", r"c.csv, row 2: the network has no turn from 'in' to 'out'"),
+        ("from;to;count\n\nin;middle;1.200", r"c.csv, row 3: count: expected a number"),
+        ("from,to,count,begin\nin,middle,5,noon", r"c.csv, row 2: begin: expected seconds"),
+        ("from,to,count\nin,middle,2000000", r"c.csv: the counts add up to more than"),
+        ("a,b\n1,2", r"street.net.xml: has beside it no routes"),
+    ],
+)
+def test_bad_counts_are_named(tmp_path, table, message):
+    write(tmp_path, {"c.csv": table})
+    (tmp_path / "street.rou.xml").unlink()
+    with pytest.raises(InputError, match=message):
+        read_sources(tmp_path / "street.net.xml")
+
+
+def test_any_counts_are_met_exactly():
+    rng, edges = np.random.default_rng(0), [*"abcdefg"]
+    for _ in range(50):
+        turns = {(a, b): int(rng.integers(6)) for a, b in permutations(edges, 2) if rng.random() < 0.25}
+        net = ElementTree.fromstring(
+            "<net>" + "".join(f'<connection from="{a}" to="{b}"/>' for a, b in turns) + "</net>"
+        )
+        routes = routes_for([Count("", *turn, count, 0, 60) for turn, count in turns.items()], net).iter("route")
+        found = Counter(turn for route in routes for turn in pairwise(route.get("edges").split()))
+        assert found == +Counter(turns)
+
+
+def test_a_missing_system_library_is_named_with_its_package(tmp_path, monkeypatch):
+    cause = "libGL.so.1: cannot open shared object file: No such file or directory"
+    config = write(tmp_path, {"broken/libsumo.py": f"raise ImportError({cause!r})"})
+    monkeypatch.syspath_prepend(tmp_path / "broken")
+    with pytest.raises(InputError, match=r"needs the system library libGL.so.1; .* apt-get install libgl1$"):
+        read_sources(config)
 
 
 def test_a_config_writes_nothing(tmp_path):
@@ -188,8 +305,8 @@ def test_other_files_limits_and_a_missing_extra(tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"holds no \.sumocfg"):
         read_sources(tmp_path)
     config = write(tmp_path, {"routes.sumocfg": DEMAND})
-    with pytest.raises(InputError, match=r"street.net.xml: expected a \.sumocfg"):
-        read_sources(tmp_path / "street.net.xml")
+    with pytest.raises(InputError, match=r"street.rou.xml: expected a \.sumocfg"):
+        read_sources(tmp_path / "street.rou.xml")
     with pytest.raises(InputError, match="is not a SUMO config"):
         read_sources(tmp_path / "routes.sumocfg")
     monkeypatch.setattr(process, "find_spec", lambda name: None)

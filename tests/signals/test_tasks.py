@@ -56,8 +56,19 @@ def test_pretrained_passes(task):
 
 def test_pretrained_has_less_delay_than_every_rule():
     source = built_in("grid-16", steps=180)
-    rules = [mean("delay", f"signals/{name}", source, 2) for name in ("fixed-time", "actuated", "max-pressure")]
+    rules = [
+        mean("delay", f"signals/{name}", source, 2) for name in ("fixed-time", "actuated", "max-pressure", "max-flow")
+    ]
     assert mean("delay", "signals/pretrained", source, 2) < 0.9 * min(rules)
+
+
+@pytest.mark.parametrize(
+    ("rule", "scores"),
+    [("fixed-time", [0.701284, 0.40147]), ("actuated", [0.740038, 0.446482]), ("max-pressure", [0.829107, 0.495571])],
+)
+def test_the_rules_score_what_they_did_in_version_1(rule, scores):
+    played = play(load_player(f"signals/{rule}").factory, built_in("medium").draw(7), built_in("hard").draw(7))
+    assert [metrics["score"] for metrics in played] == pytest.approx(scores, abs=1e-6)
 
 
 def test_a_grade_is_the_mean_reward_at_seed_7():

@@ -1,8 +1,10 @@
 """What earlier releases stored must open whole. The folders here are never changed."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from curves import assert_unbroken, checkpoints
@@ -22,12 +24,24 @@ SCORES = {
 """By the format of the run's policies: what the version that wrote it scored on three seeds."""
 
 
+class Counted:
+    """Version 1 of signals showed the episode's demand ahead of time, which now takes the user's counts."""
+
+    def __init__(self, source):
+        self.name, self.max_agents, self._source = source.name, source.max_agents, source
+
+    def draw(self, seed):
+        scenario = self._source.draw(seed)
+        return replace(scenario, counts=np.bincount(scenario.routes, minlength=len(scenario.network.first_lane)))
+
+
 @pytest.mark.parametrize("name", SCORES)
 @pytest.mark.parametrize("part", ["policy", "checkpoints/*"])
 def test_a_stored_policy_scores_what_it_did(name, part):
     (folder,), (scenario, scores) = (STORED / name).glob(part), SCORES[name]
     domain, options, factory = load_player(folder)
-    rows = evaluate(domain, options, factory, open_sources(domain, scenario), range(3))
+    (source,) = open_sources(domain, scenario)
+    rows = evaluate(domain, options, factory, [Counted(source) if domain.name == "signals" else source], range(3))
     assert [row["score"] for row in rows] == pytest.approx(scores, abs=1e-6)
 
 

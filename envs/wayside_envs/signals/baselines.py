@@ -7,7 +7,7 @@ import numpy as np
 from wayside_envs.contract import Policy, Rows, Simulator
 from wayside_envs.signals.control import ACTUATED, ALL_STOP, DELAY_BASED, OVERRIDE, OWN
 from wayside_envs.signals.observation import phase_feature, total_feature
-from wayside_envs.signals.scenario import STEP
+from wayside_envs.signals.scenario import STEP, YELLOW
 from wayside_envs.signals.simulator import SignalBatch
 
 
@@ -16,18 +16,21 @@ class Tuning(NamedTuple):
     extending: float
     """`actuated` keeps a green while more than this many vehicles for each busy lane would use the next 10 seconds."""
     arrival_weight: float
+    """`max-pressure` adds to the queues those about to arrive, with this weight."""
     inertia: float
     change_cost: float
-    """`max-pressure` adds those about to arrive to the queues, and favours the current phase by a factor and a sum."""
+    """It favours the current phase by a factor and a sum. The factor is for a clearance of 3 s, and grows with that."""
     flow_inertia: float
     flow_cost: float
-    no_room_cost: float
-    """`max-flow` does the same with its rates, and takes off this much for each vehicle that would find no room."""
+    queue_weight: float
+    """`max-flow` does the same with its rates, to which it adds this much for each vehicle of the pressure."""
 
 
-STEPPED = Tuning(30, 2.0, 1.0, 1.2, 0.5, 1.0, 0.0, 0.03)
-CONTROLLED = Tuning(40, 1.5, 1.0, 1.2, 0.3, 1.2, 0.05, 0.0)
+STEPPED = Tuning(30, 2.0, 1.0, 1.2, 0.5, 1.0, 0.0, 0.05)
+CONTROLLED = Tuning(40, 1.5, 1.0, 1.5, 0.6, 1.25, 0.02, 0.05)
 """For a choice every 10 seconds, and for more frequent ones."""
+LONG_CLEARANCE = 7
+"""A longer one is that of a crossing, which vehicles seldom wait for."""
 MAX_RED = 180.0
 """Without the controller, a rule serves a vehicle that has stood at red for this long."""
 
@@ -84,7 +87,7 @@ def max_flow(simulator: Simulator, seed: int) -> Policy:
 
     def act(rows: Rows) -> np.ndarray:
         seen, tuning = rows.observation, _tuning(rows)
-        rate = phase_feature(seen, "rate") - tuning.no_room_cost * phase_feature(seen, "no_room")
+        rate = phase_feature(seen, "rate") + tuning.queue_weight * phase_feature(seen, "pressure")
         return _best(rows, rate, tuning.flow_inertia, tuning.flow_cost)
 
     return act
@@ -104,7 +107,8 @@ def _tuning(rows: Rows) -> Any:
 
 def _best(rows: Rows, worth: np.ndarray, inertia: np.ndarray, change_cost: np.ndarray) -> np.ndarray:
     seen = rows.observation
-    worth = worth + phase_feature(seen, "current") * ((inertia - 1) * np.maximum(worth, 0) + change_cost)
+    bonus = (inertia - 1) * (total_feature(seen, "clearance")[:, None].round().clip(max=LONG_CLEARANCE) / YELLOW)
+    worth = worth + phase_feature(seen, "current") * (bonus * np.maximum(worth, 0) + change_cost)
     waited = phase_feature(seen, "longest_wait")
     worth = np.where((waited > MAX_RED) & (phase_feature(seen, "newly") > 0.5), waited * 1e3, worth)
     return _preempt(rows, np.where(rows.mask, worth, -np.inf)[:, :OVERRIDE].argmax(axis=1))

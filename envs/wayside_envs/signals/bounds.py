@@ -1,7 +1,7 @@
 """Which phases the controller lets a policy ask for: those that somebody calls for, and that keep each wait bounded.
 
-Every waiting link has a home phase. A change takes at most a `turn`, so the link whose home is the n-th in the order
-of their first calls is served within n turns. Once that only just meets its bound, the controller goes in that order.
+Every waiting link has a home phase. Were the homes served in the order of their first calls, each for its `turn`, a
+link would get its green by a known time. Once that only just meets its bound, the controller goes in that order.
 """
 
 from wayside_envs.compiled import Record, inline, kernel
@@ -9,7 +9,7 @@ from wayside_envs.signals.control import ALL_STOP, CARRIED, NEVER, Control, has,
 from wayside_envs.signals.controller import find_openings, is_lit, request, show_step
 from wayside_envs.signals.scenario import NONE
 
-FIRST_CALL, SERVING = range(2)
+FIRST_CALL, SERVING, TURN = range(3)
 """The columns of `Control.bounds`."""
 
 
@@ -28,6 +28,18 @@ def follow_plans(control: Control) -> None:
         if not clock.has_begun:
             signal.phase = signal.previous = lowest(plans[signal.plan].phases if clock.is_stepped else signal.usable)
             show_step(control, signal, signal.phase, signal.phase)
+            for phase in range(signal.phases):
+                signal.turns[phase] = _turn(control, signal, phase)
+
+
+@inline
+def _turn(control: Control, signal: Record, phase: int) -> int:
+    green, clearance = 0, 0
+    for index in range(signal.first_link, signal.end_link):
+        link = control.links[index]
+        if has(link.green, phase):
+            green, clearance = max(green, link.min_green), max(clearance, link.clearance)
+    return green + clearance + control.clock[0].interval + 1
 
 
 @inline
@@ -73,7 +85,7 @@ def _count_pedestrians(control: Control, link: Record) -> None:
         arrived = 1 if callers > link.callers and not is_lit(link) else 0
     signal.credit += arrived * link.mean_wait
     if callers and not is_lit(link):
-        signal.credit = max(signal.credit - callers * clock.interval, -signal.most_credit)
+        signal.credit -= callers * clock.interval
         signal.callers, signal.calls = signal.callers + callers, signal.calls | link.green
     if callers:
         signal.is_settled = False
@@ -114,9 +126,30 @@ def offer(control: Control, signal: Record) -> bool:
 @inline
 def _bounded(control: Control, signal: Record) -> int:
     """The phases after which every red still ends in time, or NONE if all do."""
-    clock, bounds, oldest = control.clock[0], control.bounds, NEVER
+    clock, bounds = control.clock[0], control.bounds
+    oldest = _find_homes(control, signal)
+    slack, next_phases = NEVER, 0
     for phase in range(signal.phases):
-        bounds[phase, FIRST_CALL], bounds[phase, SERVING] = NEVER, signal.usable
+        if bounds[phase, FIRST_CALL] != NEVER:
+            served_at = clock.now + signal.turns[signal.phase]
+            for other in range(signal.phases):
+                if other != phase and bounds[other, FIRST_CALL] <= bounds[phase, FIRST_CALL]:
+                    served_at += bounds[other, TURN]
+            slack = min(slack, bounds[phase, FIRST_CALL] + signal.max_red - served_at)
+            if bounds[phase, FIRST_CALL] == oldest:
+                next_phases |= bounds[phase, SERVING]
+    # A free choice may put any phase in between, and a walk may start late in it.
+    if slack > signal.longest_minimum * (1 + signal.has_crossings) + signal.longest_clearance + clock.interval:
+        return NONE
+    return next_phases | (signal.usable & 1 << signal.phase if slack >= clock.interval else 0)
+
+
+@inline
+def _find_homes(control: Control, signal: Record) -> int:
+    """Fills `Control.bounds`, and returns the time of the first call of all."""
+    bounds, oldest = control.bounds, NEVER
+    for phase in range(signal.phases):
+        bounds[phase, FIRST_CALL], bounds[phase, SERVING], bounds[phase, TURN] = NEVER, signal.usable, 0
     for index in range(signal.first_link, signal.end_link):
         link = control.links[index]
         if link.called_at != NEVER and link.green & signal.usable:
@@ -124,19 +157,11 @@ def _bounded(control: Control, signal: Record) -> int:
             bounds[home, FIRST_CALL] = min(bounds[home, FIRST_CALL], link.called_at)
             bounds[home, SERVING] &= link.green
             oldest = min(oldest, link.called_at)
-    turn = signal.longest_minimum + signal.longest_clearance + clock.interval + 1
-    slack, next_phases = NEVER, 0
-    for phase in range(signal.phases):
-        if bounds[phase, FIRST_CALL] != NEVER:
-            turns = 0
-            for other in range(signal.phases):
-                turns += bounds[other, FIRST_CALL] <= bounds[phase, FIRST_CALL]
-            slack = min(slack, bounds[phase, FIRST_CALL] + signal.max_red - turns * turn - clock.now)
-            if bounds[phase, FIRST_CALL] == oldest:
-                next_phases |= bounds[phase, SERVING]
-    if slack >= turn + signal.longest_minimum * signal.has_crossings:
-        return NONE
-    return next_phases | (signal.usable & 1 << signal.phase if slack >= clock.interval else 0)
+    for home in range(signal.phases):
+        for phase in range(signal.phases if bounds[home, FIRST_CALL] != NEVER else 0):
+            if has(bounds[home, SERVING], phase):
+                bounds[home, TURN] = max(bounds[home, TURN], signal.turns[phase])
+    return oldest
 
 
 @inline
@@ -148,6 +173,8 @@ def _for_pedestrians(control: Control, signal: Record, offered: int) -> int:
         is_due = link.callers > 0 and link.called_at < first and patience(signal, link, clock.now) < clock.interval
         if is_due and link.green & offered:
             first, kept = link.called_at, link.green & offered
+        elif is_due and first == NEVER and link.green & signal.usable:
+            kept = offered & ~(1 << signal.phase)  # Others come before it, so the present green at least has to end.
     return kept
 
 

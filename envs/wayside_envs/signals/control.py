@@ -97,7 +97,8 @@ SIGNAL = np.dtype(
         ("longest_clearance", np.int32),
         ("callers", np.int32),  # pedestrians at red whom it knows of
         ("credit", np.float32),  # the seconds that they may still wait in sum
-        ("most_credit", np.float32),  # that is carried over, and the most debt
+        ("most_credit", np.float32),  # that is carried over
+        ("turns", np.int32, MAX_PHASES),  # the longest from a phase's green to the next, if that is asked for at once
         ("is_changing", np.bool_),
         ("is_settled", np.bool_),  # no light will change before the next choice or call
         ("is_pressed", np.bool_),  # a red is near its bound, so that no walk starts late in a phase
@@ -198,7 +199,7 @@ class Control(NamedTuple):
     departures: np.ndarray
     """Scratch, by phase and time: the vehicles that would cross."""
     bounds: np.ndarray
-    """Scratch, by phase: the first call that it is to serve, and the phases that would serve all such."""
+    """Scratch, by phase: the first call that it is to serve, the phases that would serve all such, and their turn."""
 
     @classmethod
     def start(cls, scenario: Scenario, has_detectors: bool = False) -> "Control":
@@ -226,7 +227,7 @@ class Control(NamedTuple):
             seen=np.zeros(TRACKED * len(approaches), SIGHTING) if has_detectors else np.empty_like(sightings),
             exchanges=np.zeros((scenario.agent_count, NEIGHBOURS, len(EXCHANGES)), np.float32),
             departures=np.zeros((MAX_PHASES, BINS), np.float32),
-            bounds=np.zeros((MAX_PHASES, 2), np.int32),
+            bounds=np.zeros((MAX_PHASES, 3), np.int32),
         )
 
 

@@ -10,8 +10,8 @@ from wayside_envs.signals.scenario import STOP, VEHICLE, Network
 from wayside_envs.signals.sumo.messages import Demand
 from wayside_envs.signals.sumo.vehicles import ACCESS, TRANSIT, kind_of, lane_share
 
-PARKING = 2
-"""The flag of a stop beside the road."""
+PARKING = libsumo.STOP_PARKING | libsumo.STOP_PARKING_AREA
+"""The flags of a stop beside the road."""
 
 
 class Trip(NamedTuple):

@@ -85,10 +85,11 @@ def _rings(logic: Any) -> Program:
             max(float(phase.getAttributeSecure(name, default)) for phase in pair)
             for name, default in (("minDur", 5), ("maxDur", 50), ("yellow", 3), ("red", 0))
         )
-        state, ending = _together(pair), list(zip(_together(pair), _together(following), strict=True))
+        state, staying = _together(pair), [phase.state for phase in pair if any(phase is one for one in following)]
+        ending = [old in GREEN and all(kept[at] not in GREEN for kept in staying) for at, old in enumerate(state)]
         intervals.append(Interval(state, longest, shortest, longest))
         for letter, seconds in (("y", yellow), ("r", red)):
-            change = "".join(letter if old in GREEN and new not in GREEN else old for old, new in ending)
+            change = "".join(letter if ends else old for old, ends in zip(state, ending, strict=True))
             intervals += [Interval(change, seconds, seconds, seconds)] * (seconds > 0 and change != state)
     return Program(intervals, other_states=tuple(_together(pair) for a, b in sides for pair in product(a, b)))
 

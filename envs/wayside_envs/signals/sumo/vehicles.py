@@ -18,7 +18,7 @@ def kind_of(vehicle_class: str) -> int:
 
 
 def lane_share(sumo: Any, name: str) -> float:
-    """How much of a lane's width a vehicle takes. Only with sublanes is that less than all."""
-    if float(sumo.simulation.getOption("lateral-resolution")) <= 0:
+    """How much of a lane's width a vehicle takes: all without sublanes, and with them half of one more than it needs."""
+    if (sublane := float(sumo.simulation.getOption("lateral-resolution"))) <= 0:
         return 1.0
-    return min((sumo.vehicle.getWidth(name) + sumo.vehicle.getMinGapLat(name)) / LANE_WIDTH, 1.0)
+    return min((sumo.vehicle.getWidth(name) + sumo.vehicle.getMinGapLat(name) + sublane / 2) / LANE_WIDTH, 1.0)
