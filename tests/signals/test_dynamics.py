@@ -150,11 +150,20 @@ def test_fixed_time_follows_its_plan_to_the_second():
     assert [delay(offset) - delay(0) for offset in (1, 4, 7)] == pytest.approx([1, 4, 7], abs=0.7)
 
 
-def test_other_actions_than_the_plans_are_carried_out_after_it_was_asked():
-    simulator, rows = start(scenario(crossroads(50), [(0, NORTH)], 3))
-    assert simulator.plan_actions(rows).tolist() == [0]
+def test_other_actions_than_the_plans_are_carried_out_or_refused_but_never_ignored():
+    def begun():
+        simulator, rows = start(scenario(crossroads(50), [(0, NORTH)], 3))
+        policy = fixed_time(simulator, 0)
+        assert policy(rows).tolist() == [0]
+        return simulator, policy
+
+    simulator, _ = begun()
     hold(simulator, ALL_STOP, 2)
     assert crossed(simulator) == 0
+    simulator, policy = begun()
+    policy(hold(simulator, 0, 1))
+    with pytest.raises(ValueError, match="a program runs the lights"):
+        hold(simulator, ALL_STOP, 1)
 
 
 def test_a_bus_dwells_without_delay_and_holds_up_the_car_behind():

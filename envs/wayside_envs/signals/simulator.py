@@ -8,14 +8,14 @@ from pydantic import Field
 
 from wayside_envs.batch import Scene as AnyScene
 from wayside_envs.batch import SceneBatch, Table
-from wayside_envs.contract import Rows, Settings, Supply
+from wayside_envs.contract import CHOOSING, Rows, Settings, Supply
 from wayside_envs.signals.control import NO_PROGRAM, Control
 from wayside_envs.signals.lights import changes_of, save_changes
 from wayside_envs.signals.neighbours import find_partners
 from wayside_envs.signals.observation import SPEC
 from wayside_envs.signals.programs import planned_phases
 from wayside_envs.signals.rows import Losses, metrics
-from wayside_envs.signals.scenario import STEP, Scenario
+from wayside_envs.signals.scenario import NONE, STEP, Scenario
 from wayside_envs.signals.state import Scene, start_scene
 from wayside_envs.signals.stepping import advance
 
@@ -61,7 +61,8 @@ class SignalBatch(SceneBatch[AnyScene]):
         super().__init__(SPEC, scenes, supply)
         self.options, self.record = options, record
         self.program = NO_PROGRAM
-        """If set before an episode's first step, this runs its lights, whatever the actions."""
+        """If set before an episode's first step, this runs its lights to the end."""
+        self._planned: np.ndarray | None = None
 
     def control(self, scene: int) -> Control:
         return self.scenes[scene].control  # type: ignore[attr-defined]
@@ -74,7 +75,20 @@ class SignalBatch(SceneBatch[AnyScene]):
             plans, end = control.plans[control.signals["plan"]], int(control.clock["now"][0]) + STEP - 1
             phases = planned_phases(self.scenarios[scene].network.stages, plans, end)[rows.agent[own]]
             actions[own] = np.where(rows.mask[own, phases], phases, rows.mask[own].argmax(axis=1))
+        self._planned = np.where(rows.status == CHOOSING, actions, NONE)
         return actions
+
+    def step(self, actions: np.ndarray) -> Rows:
+        """A program that is overruled at once leaves the lights to the actions. Later it cannot hand them back."""
+        planned = self._planned
+        if self.program and planned is not None and not np.array_equal(np.where(planned < 0, NONE, actions), planned):
+            if any(self.control(scene).clock["program"][0] for scene in self.scenes):
+                raise ValueError(
+                    "a program runs the lights to the end of the episode, so its actions cannot be changed"
+                )
+            self.program = NO_PROGRAM
+        self._planned = None
+        return super().step(actions)
 
 
 class QueueSimulator(SignalBatch[Scene]):
