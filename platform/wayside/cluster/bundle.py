@@ -9,11 +9,12 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from wayside.config import Experiment, find_config, is_sweep, load_experiment
 from wayside.document import Document
-from wayside.player import LanguageModel, find_export, shipped_policies
+from wayside.player import find_export, shipped_policies
 from wayside.policy import WEIGHTS_FILE
 from wayside.policy.description import DESCRIPTION_FILE
-from wayside.storage.input_files import named_paths, scenario_entries, watching_files
+from wayside.storage.input_files import named_paths, scenario_entries
 from wayside.storage.paths import is_uri
+from wayside.storage.watching import open_watched
 from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
 from wayside_envs.errors import InputError
@@ -70,7 +71,7 @@ def _named_paths(experiment: Experiment) -> Iterator[Path]:
     """Scenarios, the policies to start and to learn from, and each setting whose type is `Path`."""
     config, domain = experiment.config, experiment.domain
     policies = [config.start_from] if config.start_from else []
-    if config.teacher and experiment.teacher and not isinstance(experiment.teacher, LanguageModel):
+    if config.teacher and experiment.teacher:
         policies.append(config.teacher.policy)
     built_in = [*shipped_policies(domain), *(f"{domain.name}/{rule}" for rule in domain.baselines)]
     named = [*named_paths(experiment), *(policy for policy in policies if policy not in built_in)]
@@ -92,10 +93,10 @@ def _files_read(named: Path, experiment: Experiment) -> dict[Path, Path]:
 
 
 def _opened_by_domain(path: Path, folder: Path, experiment: Experiment) -> list[Path]:
-    """Only the domain knows which files make up a scenario, so we watch it open them by way of the folder."""
-    with watching_files() as opened:
-        experiment.domain.sources(path, experiment.options)
-    return [file for file in opened if file.is_relative_to(folder) or file.is_relative_to(_absolute(folder))]
+    """The files that it read by way of the folder. It has not read a folder that only a setting names."""
+    named = (own for key, own in experiment.opened.items() if user_path(key).absolute() == path)
+    opened = next(named, None) or open_watched(experiment.domain, path, experiment.options)
+    return [file for file in opened.files if file.is_relative_to(folder) or file.is_relative_to(_absolute(folder))]
 
 
 def _absolute(path: Path) -> Path:
