@@ -1,4 +1,4 @@
-"""The tables of docs/signals.md: python experiments/signals_scores.py [--scenarios NAME ...] [--policies NAME ...] [--seeds N]
+"""The tables of docs/signals.md: python experiments/signals_scores.py [--scenarios ...] [--policies ...] [--seeds N]
 
 Each figure is a mean over seeds from 100 up, on which nothing was tuned, with its standard error.
 """

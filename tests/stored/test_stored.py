@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import wayside
 from curves import assert_unbroken, checkpoints
 from wayside.cli.progress import Display
 from wayside.config import load_experiment
@@ -53,3 +54,12 @@ def test_a_stored_run_resumes(name, ray_running, tmp_path, capsys):
     assert f"after {stored:,} decisions" in capsys.readouterr().out
     assert checkpoints(run)[-1] >= 6000
     assert_unbroken(run)
+
+
+def test_a_run_that_started_from_an_earlier_shipped_policy_resumes(ray_running, tmp_path):
+    config = (run := shutil.copytree(STORED / "run-2", tmp_path / "run")) / "config.yaml"
+    earlier = config.read_text().replace("start_from: null", "start_from: signals/pretrained")
+    config.write_text(earlier)
+    wayside.train(config, {"stop.decisions": 6000}, out=run, resume=True)
+    assert checkpoints(run)[-1] >= 6000
+    assert load_player(run).network.hidden == {"shared": [8]}

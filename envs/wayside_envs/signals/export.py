@@ -19,7 +19,7 @@ SCRIPT = '''\
 """Wayside's signal controller for SUMO: python wayside_control.py town.sumocfg [SUMO's options]
 
 It starts the `sumo` on your path or under SUMO_HOME; SUMO_BINARY names another, such as sumo-gui. In a script of your
-own, call `controller = attach(traci)` after `traci.start`, and `controller.step()` before each `traci.simulationStep()`.
+own, call `controller = attach(traci)` after `traci.start`, and `controller.step()` before each simulation step.
 """
 
 import sys

@@ -140,11 +140,15 @@ class NetworkPolicy:
         return self._built
 
 
+def continues(domain: Domain, version: Any) -> bool:
+    """Whether what was stored under this version of the domain still plays and resumes."""
+    return version == domain.version or (version == 1 and domain.version_1_spec is not None)
+
+
 def check_domain(folder: Path, description: Description, domain: Domain) -> None:
     if description.domain != domain.name:
         raise InputError(f"{folder}: the policy is for the domain {description.domain!r}, not {domain.name!r}")
-    versions = (domain.version, 1) if domain.version_1_spec else (domain.version,)
-    if description.domain_version not in versions:
+    if not continues(domain, description.domain_version):
         raise InputError(
             f"{folder}: the policy is for version {description.domain_version} of {domain.name}, "
             f"and this is version {domain.version}; train it again, or install the release that made it"

@@ -16,6 +16,7 @@ import yaml
 from wayside.config import Experiment
 from wayside.config.schema import Config
 from wayside.document import to_yaml
+from wayside.policy import continues
 from wayside.storage.input_files import Fingerprints, first_change
 from wayside.storage.paths import StoragePath
 from wayside.storage.versioned import expecting, read_versioned
@@ -68,6 +69,8 @@ def check_same_run(run: StoragePath, experiment: Experiment, inputs: Fingerprint
     config["options"] = experiment.domain.options().model_dump(mode="json") | config["options"]
     now = _beyond_config(experiment)
     stored = config | {key: description.get(key) for key in now}
+    if continues(experiment.domain, stored["domain_version"]):
+        stored["domain_version"] = now["domain_version"]
     for key, before, after in _differences(stored, experiment.config.model_dump(mode="json") | now):
         if key.endswith("advance.score") and (before or -math.inf) > experiment.domain.score_range[1]:
             continue  # Such a score never ended a stage, and a config may no longer hold it.

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wayside.config import Experiment
+from wayside.policy import continues
 from wayside.storage.input_files import Fingerprints, fingerprints, first_change, named_paths
 from wayside.storage.lock import is_unused
 from wayside.storage.paths import LocalPath
@@ -77,6 +78,8 @@ class SweepFolder:
         with expecting(file, kind):
             if stored["format"] == 1:
                 stored |= {"first_seed": 0, "inputs": []}
+            if continues(self.first.domain, stored["sweep"].get("domain_version")):
+                stored["sweep"]["domain_version"] = now["domain_version"]
             for key in (before := stored["sweep"]) | now:
                 if before.get(key) != now.get(key):
                     raise InputError(

@@ -18,7 +18,7 @@ def kind_of(vehicle_class: str) -> int:
 
 
 def lane_share(sumo: Any, name: str) -> float:
-    """How much of a lane's width a vehicle takes: all without sublanes, and with them half of one more than it needs."""
+    """How much of a lane's width a vehicle takes: all without sublanes, and else its own and half a sublane."""
     if (sublane := float(sumo.simulation.getOption("lateral-resolution"))) <= 0:
         return 1.0
     return min((sumo.vehicle.getWidth(name) + sumo.vehicle.getMinGapLat(name) + sublane / 2) / LANE_WIDTH, 1.0)
