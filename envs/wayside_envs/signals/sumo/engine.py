@@ -14,7 +14,6 @@ from wayside_envs.signals.lights import Change, save_changes
 from wayside_envs.signals.rows import Losses, metrics, write_rows
 from wayside_envs.signals.scenario import Scenario
 from wayside_envs.signals.simulator import Options, SignalBatch, start_control
-from wayside_envs.signals.sumo.files import without_switches
 from wayside_envs.signals.sumo.link import Lights, take_reading
 from wayside_envs.signals.sumo.process import SumoProcess
 from wayside_envs.signals.sumo.source import SumoScenario
@@ -77,8 +76,7 @@ class SumoSimulator(SignalBatch[SumoScene]):
         program = int(control.clock["program"][0])
         if number not in self._wires:
             network = scenario.network
-            inputs = without_switches(scenario.inputs, network.names) if program == NO_PROGRAM else scenario.inputs
-            sumo = SumoProcess(inputs, scenario.seed)
+            sumo = SumoProcess(scenario.inputs, scenario.seed)
             sumo.send("wire", scenario.wiring, len(network.movements), PROGRAMS[program])
             self._wires[number] = sumo, Lights(network)
         sumo, lights = self._wires[number]

@@ -3,7 +3,7 @@
 import gzip
 import os
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 from xml.etree import ElementTree
@@ -88,17 +88,6 @@ def read_inputs(path: Path) -> Inputs:
     if not any(file.option == "net-file" for file in files):
         raise InputError(f"{path}: names no net-file")
     return Inputs(path, options, tuple(files))
-
-
-def without_switches(inputs: Inputs, signals: tuple[str, ...]) -> Inputs:
-    """SUMO's timed switches of program would take these signals' lights from the controller."""
-    files = list(inputs.files)
-    for number, file in enumerate(files):
-        if b"<wautJunction" in (xml := file.xml):
-            root = ElementTree.fromstring(xml)
-            root[:] = [one for one in root if one.tag != "wautJunction" or one.get("junctionID") not in signals]
-            files[number] = replace(file, packed=zlib.compress(ElementTree.tostring(root, "utf-8"), 1))
-    return replace(inputs, files=tuple(files))
 
 
 def _locate(origin: Path, place: str, name: str) -> Path:
