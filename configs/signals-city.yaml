@@ -27,6 +27,7 @@ generator:
   exclusive: 0.25
   pedestrians: [5, 200]
   detectors: 0.2
+  uncontrolled: 0.1
 
 teacher:
   policy: signals/max-pressure
@@ -55,10 +56,11 @@ curriculum:
         - {rows: 1, columns: 1, networks: 400}
         - {rows: 1, columns: 1, networks: 200, crossings: 1, spacing: 300}
         - {rows: 1, columns: 1, spacing: [150, 400], left_hand: true, sublanes: 1, bikes: [0.3, 0.7], crossings: 0}
-        - {rows: [1, 2], columns: [1, 2], spacing: [100, 300], lanes: 1, pockets: 0, phasing: [permissive],
+        - &unruly
+          {rows: [1, 2], columns: [1, 2], spacing: [100, 300], lanes: 1, pockets: 0, phasing: [permissive],
            turning: [0.03, 0.15], irregularity: [0, 0.2], load: [0.6, 1.2], bikes: [0.1, 0.5], trucks: [0, 0.2],
            compliance: [0.4, 1], obstructions: [0, 0.02], emergencies: [0, 0.02], noise: [0, 0.2], crossings: 0,
-           detectors: 0}
+           detectors: 0, uncontrolled: 1, min_green: 7, yellow: 3, all_red: 0, buses: 0}
       advance: {decisions: 600e3}
     - name: town
       scenarios:
@@ -82,7 +84,8 @@ curriculum:
         - {rows: 1, columns: [1, 3], spacing: [150, 500], networks: 150}
 
 validation:
-  scenarios: {rows: 3, columns: 3, spacing: [100, 400], load: [0.5, 0.9], network_seed: 1, detectors: 0}
+  scenarios: {rows: 3, columns: 3, spacing: [100, 400], load: [0.5, 0.9], network_seed: 1, detectors: 0,
+              uncontrolled: 0}
   episodes: 8
   every: 3e6
-  baselines: [max-pressure]
+  baselines: [max-flow]

@@ -102,7 +102,7 @@ def _hand_over(simulator: Simulator, program: int) -> Policy:
 def _tuning(rows: Rows) -> Any:
     """Each constant as a column, with a value for each row."""
     is_stepped = total_feature(rows.observation, "interval") > STEP - 1
-    return Tuning._make(np.where(is_stepped, *np.array([STEPPED, CONTROLLED], np.float32)[:, :, None])[:, :, None])
+    return Tuning._make(np.array([CONTROLLED, STEPPED], np.float32)[is_stepped.astype(int)].T[:, :, None])
 
 
 def _best(rows: Rows, worth: np.ndarray, inertia: np.ndarray, change_cost: np.ndarray) -> np.ndarray:

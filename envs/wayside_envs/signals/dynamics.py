@@ -223,7 +223,7 @@ def _join(tracks: np.ndarray, drivers: np.ndarray, index: int, number: int) -> N
 
 
 @inline
-def _insert(track: Record, drivers: np.ndarray, number: int, ahead: int, behind: int) -> None:
+def _insert(track: Record, drivers: np.ndarray, number: int, ahead: int, behind: int | np.int32) -> None:
     drivers[number].ahead, drivers[number].behind = ahead, behind
     if ahead == NONE:
         track.head = number

@@ -233,6 +233,8 @@ class Scenario:
     """Each pedestrian's arrival at a crossing, ordered by time."""
     counts: np.ndarray = field(default_factory=lambda: np.zeros(0))
     """By road: the vehicles of the episode according to the user's counts. Empty without any."""
+    is_stepped: bool = False
+    """Whether it has no controller, whatever the option `protocol` says."""
     has_detectors: bool = False
     """Whether it has only loops and push buttons, whatever the option `sensors` says."""
 

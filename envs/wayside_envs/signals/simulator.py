@@ -47,7 +47,7 @@ def start_control(scenario: Scenario, options: Options) -> Control:
     control = Control.start(scenario, scenario.has_detectors or options.sensors == "detectors")
     clock = control.clock
     clock["upstream_share"], clock["neighbour_share"] = options.upstream_share, options.neighbour_share
-    if options.protocol == "controller" and not scenario.graded:
+    if options.protocol == "controller" and not (scenario.graded or scenario.is_stepped):
         clock["is_stepped"], clock["interval"] = False, options.interval
     if options.neighbour_share:
         control.signals["partner"] = find_partners(scenario.network)

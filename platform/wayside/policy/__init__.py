@@ -134,9 +134,14 @@ class NetworkPolicy:
             from wayside.learning.networks import load_actors
 
             self._built = load_actors(architecture, self.actors)
+        elif self._built is None and architecture.network.is_mlp:
+            spec = architecture.spec
+            self._built = {name: partial(mlp.rate, mlp.as_layers(own), spec) for name, own in self.actors.items()}, 0
         elif self._built is None:
-            rate, read = (mlp.rate, mlp.as_layers) if architecture.network.is_mlp else (attention.rate, dict)
-            self._built = {name: partial(rate, read(own), architecture.spec) for name, own in self.actors.items()}, 0
+            self._built = (
+                {name: partial(attention.rate, own, architecture.spec) for name, own in self.actors.items()},
+                0,
+            )
         return self._built
 
 

@@ -142,8 +142,8 @@ class _Site:
         for one, (way, green, _) in enumerate(lights, first):
             met = [other for other, light in enumerate(lights, first) if conflict(way, light[0])]
             self.rivals += [(one, other, not green & self.links[other][1]) for other in met]
-            for arm in (way.origin, way.goal) if walks else ():
-                crossing, is_foe = first + len(lights) + arm, not green & walks[arm]
+            for side in (way.origin, way.goal) if walks else ():
+                crossing, is_foe = first + len(lights) + side, not green & walks[side]
                 self.rivals += [(one, crossing, is_foe), (crossing, one, is_foe)]
 
     def finish(self, left_hand: bool) -> tuple[Network, np.ndarray]:

@@ -81,6 +81,8 @@ class GeneratorSettings(NetworkSettings):
     """The share of the vehicles that are buses, which stop in their lane on some roads."""
     sublanes: Ranged[Share] = 0.0
     """The chance that an episode's bikes filter through queues and ride abreast."""
+    uncontrolled: Ranged[Share] = 0.0
+    """The chance that an episode has the tasks' protocol and no controller, so that a policy learns that too."""
     detectors: Ranged[Share] = 0.0
     """The chance that an episode has only loop detectors and push buttons, whatever the option `sensors`."""
     start_hour: float = Field(7.5, ge=0, lt=24)

@@ -67,9 +67,11 @@ def tabulate(
     roads, models = ({key: number for number, key in enumerate(keys)} for keys in (edges, types))
     ends = (network.lanes["road"][network.movements[end]].tolist() for end in ("source", "target"))
     joined = {(edges[source], edges[target]) for source, target in zip(*ends, strict=True)}
-    demands, stops = [], []
+    demands: list[Demand] = []
+    stops: list[tuple] = []
     for trips in passes:
-        vehicles, routes = [], []
+        vehicles: list[tuple] = []
+        routes: list[int] = []
         for trip in sorted((trip for trip in trips if trip.edges[0] in roads), key=lambda trip: trip.departure):
             route = [trip.edges[0], *(edge for _, edge in takewhile(joined.__contains__, pairwise(trip.edges)))]
             own = [stop for stop in trip.stops if stop[0] < len(route)]

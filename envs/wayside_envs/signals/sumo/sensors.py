@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wayside_envs.signals.control import EMERGENCY_WEIGHT, SIGHTING, TRANSIT_WEIGHT
+from wayside_envs.signals.control import EMERGENCY_WEIGHT, HALTED, SIGHTING, TRANSIT_WEIGHT
 from wayside_envs.signals.scenario import NONE
 from wayside_envs.signals.sumo.messages import Reading, Wiring
 from wayside_envs.signals.sumo.plans import crossings_of
@@ -40,13 +40,14 @@ class Kerbs:
                 self._areas |= set(map(sumo.lane.getEdgeID, ends - set(lanes)))
 
     def read(self) -> tuple[list[Link], list[Link]]:
-        """The link of each pedestrian who is about to cross, and of each of those who was not so before."""
+        """The link of each pedestrian who stands before a crossing, and of each who has newly come near one."""
         people = [name for area in self._areas for name in self._sumo.edge.getLastStepPersonIDs(area)]
         before = self._present
         self._present = {
             (link, name) for name in people for link in self._links.get(self._sumo.person.getNextEdge(name), ())
         }
-        return [link for link, _ in self._present], sorted(link for link, _ in self._present - before)
+        standing = [link for link, name in self._present if self._sumo.person.getSpeed(name) < HALTED]
+        return standing, sorted(link for link, _ in self._present - before)
 
 
 class Sensors:
