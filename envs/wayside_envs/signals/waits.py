@@ -6,8 +6,8 @@ import numpy as np
 
 from wayside_envs.signals.scenario import MAX_RED, Network
 
-MARGIN = 0.9
-"""Pedestrians are held to this share of the plan's mean wait, since a crossing cannot always be served when due."""
+MARGIN = 0.8
+"""Pedestrians are held to this share of the plan's mean wait. The rest is for crowds, and for walks in step with it."""
 
 
 def with_planned_waits(network: Network) -> Network:
