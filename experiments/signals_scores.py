@@ -1,6 +1,7 @@
 """The tables of docs/signals.md: python experiments/signals_scores.py [--scenarios ...] [--policies ...] [--seeds N]
 
-Each figure is a mean over seeds from 100 up, on which nothing was tuned, with its standard error.
+Each figure is a mean over seeds from 100 up, on which nothing was tuned, with its standard error. Beside a
+delay are the longest red and the worst delay of all seeds. These scenarios have no pedestrians.
 """
 
 import argparse
@@ -13,10 +14,10 @@ from wayside_envs.registry import open_sources
 
 SCENARIOS = [f"signals/{name}" for name in ("easy", "medium", "hard", "arterial-10", "grid-16", "grid-100")]
 POLICIES = [
-    f"signals/{name}" for name in ("random", "fixed-time", "actuated", "max-pressure", "max-flow", "pretrained")
+    f"signals/{name}" for name in ("fixed-time", "actuated", "max-pressure", "max-flow", "pretrained")
 ]
 FIRST_SEED = 100
-DIGITS = {"score": 3, "delay": 1, "pedestrian_wait": 1, "longest_red": 0, "worst_delay": 0}
+BESIDE = ("longest_red", "worst_delay")
 
 
 def play(policy: str, scenario: str, seeds: int) -> list[dict]:
@@ -27,8 +28,10 @@ def play(policy: str, scenario: str, seeds: int) -> list[dict]:
 
 
 def cell(rows: list[dict], metric: str) -> str:
-    values, digits = [row[metric] for row in rows], DIGITS[metric]
-    return f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=1) / len(values) ** 0.5:.{digits}f}"
+    values, digits = [row[metric] for row in rows], 3 if metric == "score" else 1
+    mean = f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=1) / len(values) ** 0.5:.{digits}f}"
+    highest = ", ".join(f"{max(row[name] for row in rows):.0f}" for name in BESIDE)
+    return mean if metric == "score" else f"{mean} ({highest})"
 
 
 def main() -> None:
@@ -40,7 +43,7 @@ def main() -> None:
     results = {
         name: [play(policy, name, arguments.seeds) for policy in arguments.policies] for name in arguments.scenarios
     }
-    for metric in DIGITS:
+    for metric in ("delay", "score"):
         print(f"\n| {metric} | {' | '.join(arguments.policies)} |\n{'|---' * (len(arguments.policies) + 1)}|")
         for name, line in results.items():
             print(f"| {name} | {' | '.join(cell(rows, metric) for rows in line)} |")

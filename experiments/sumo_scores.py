@@ -19,7 +19,7 @@ from wayside.player import load_player
 from wayside_envs.signals.sumo.folders import find_configs
 from wayside_envs.signals.sumo.source import read_sources
 
-RULES = ("fixed-time", "sumo-actuated", "sumo-delay-based", "max-pressure", "max-flow")
+RULES = ("fixed-time", "sumo-actuated", "sumo-delay-based", "actuated", "max-pressure", "max-flow")
 POLICIES = [f"signals/{name}" for name in (*RULES, "pretrained", "pretrained sensors=detectors")]
 BESIDE = ("pedestrian_wait", "longest_red", "worst_delay")
 

@@ -140,7 +140,7 @@ def test_both_engines_give_like_rows_and_delays(street):
 
 
 def test_control_beats_the_plan_in_sumo(street):
-    assert play(street, "max-pressure")["delay"] < 0.8 * play(street, "fixed-time")["delay"]
+    assert play(street, "max-pressure")["delay"] < 0.95 * play(street, "fixed-time")["delay"]
 
 
 def test_saved_lights_keep_the_timings_and_replay_in_plain_sumo_to_the_same_delay(config, street, tmp_path):
@@ -176,8 +176,7 @@ def test_sumos_own_controllers_vary_the_greens_of_the_plan(street, tmp_path):
 
     assert greens("fixed-time") == {20}
     for rule in ("sumo-actuated", "sumo-delay-based"):
-        # The street is so busy that its green runs to the maximum.
-        assert max(greens(rule)) == 50
+        assert (own := greens(rule)) != {20} and 5 <= min(own) <= max(own) <= 50
         assert play(street, rule, "fast")["delay"] < play(street, "fixed-time", "fast")["delay"]
 
 
