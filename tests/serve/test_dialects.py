@@ -21,6 +21,7 @@ PLAYS = [
     ("logiflow/easy", "logiflow/random"),
     ("signals/medium", "signals/random"),
     ("signals/hard", "signals/max-pressure"),
+    ("signals/arterial-10", "signals/max-flow"),
     ("cargo/task_3_multimodal", "cargo/random"),
     ("cargo/supply-easy", "cargo/congestion-aware"),
 ]

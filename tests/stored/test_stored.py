@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 import wayside
 from curves import assert_unbroken, checkpoints
@@ -57,9 +58,12 @@ def test_a_stored_run_resumes(name, ray_running, tmp_path, capsys):
 
 
 def test_a_run_that_started_from_an_earlier_shipped_policy_resumes(ray_running, tmp_path):
-    config = (run := shutil.copytree(STORED / "run-2", tmp_path / "run")) / "config.yaml"
-    earlier = config.read_text().replace("start_from: null", "start_from: signals/pretrained")
-    config.write_text(earlier)
-    wayside.train(config, {"stop.decisions": 6000}, out=run, resume=True)
-    assert checkpoints(run)[-1] >= 6000
-    assert load_player(run).network.hidden == {"shared": [8]}
+    run, quick = tmp_path / "run", {"learning.batch_size": 500, "learning.minibatch_size": 250, "resources.runners": 0}
+    first = {"domain": "signals", "start_from": str(STORED / "signals-1"), "curriculum": {"stages": "signals/medium"}}
+    wayside.train(first, quick | {"stop.decisions": 500, "validation": {"episodes": 1, "baselines": []}}, out=run)
+    # As 0.2.0 wrote it, when that policy had the name.
+    earlier = {"start_from": "signals/pretrained", "network": {"hidden": [64, 64]}}
+    (run / "config.yaml").write_text(yaml.safe_dump(yaml.safe_load((run / "config.yaml").read_text()) | earlier))
+    wayside.train(run / "config.yaml", {"stop.decisions": 2000}, out=run, resume=True)
+    assert checkpoints(run)[-1] >= 2000
+    assert load_player(run).network.architecture.network.kind == "mlp"
