@@ -13,9 +13,7 @@ from wayside.player import load_player
 from wayside_envs.registry import open_sources
 
 SCENARIOS = [f"signals/{name}" for name in ("easy", "medium", "hard", "arterial-10", "grid-16", "grid-100")]
-POLICIES = [
-    f"signals/{name}" for name in ("fixed-time", "actuated", "max-pressure", "max-flow", "pretrained")
-]
+POLICIES = [f"signals/{name}" for name in ("fixed-time", "actuated", "max-pressure", "max-flow", "pretrained")]
 FIRST_SEED = 100
 BESIDE = ("longest_red", "worst_delay")
 
