@@ -9,7 +9,14 @@ from wayside_envs.compiled import entry, inline, kernel
 from wayside_envs.contract import CHOOSING, ENDED
 from wayside_envs.rail.choices import choose, is_due, offer
 from wayside_envs.rail.dynamics import step
-from wayside_envs.rail.interlocking import at_exit, first_in_line, flatland_action, follow_step, update_times
+from wayside_envs.rail.interlocking import (
+    at_exit,
+    brake_for_closures,
+    first_in_line,
+    flatland_action,
+    follow_step,
+    update_times,
+)
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.observation import describe_train, summarize_scene
 from wayside_envs.rail.scene import KEEP, NONE, Scene
@@ -31,9 +38,10 @@ def advance(
             continue
         scene, first_row = scenes[number], rows
         while taken < len(choices) and choices[taken, 0] == number:
-            if choices[taken, 2] != KEEP:
+            if choices[taken, 2] != KEEP and not scene.control[0].is_steered:
                 choose(scene, choices[taken, 1], choices[taken, 2])
             taken += 1
+        scene.control[0].is_steered = False
         episode = scene.railway.episode[0]
         started = episode.step
         rows = _run_to_next_choice(scene, table, rows, blame_weight, started + most_steps)
@@ -41,6 +49,16 @@ def advance(
         train_steps += (episode.step - started) * len(scene.journeys)
         running[number] = not episode.over
     return rows, train_steps
+
+
+@entry
+def read_signals(scene: Scene, actions: np.ndarray) -> None:
+    trains, active = scene.railway.trains, scene.railway.active[: scene.railway.episode[0].active]
+    for index in active:
+        trains[index].action = flatland_action(scene, index)
+    brake_for_closures(scene)
+    for index in active:
+        actions[index] = trains[index].action
 
 
 @kernel
@@ -56,7 +74,7 @@ def _run_to_next_choice(scene: Scene, table: Table, rows: int, blame_weight: flo
                 rows = _write_last_row(scene, index, table, rows, blame_weight)
         if episode.over:
             for index in range(len(railway.trains)):
-                if railway.trains[index].state != DONE:
+                if railway.trains[index].state != DONE or not scene.journeys[index].asked:  # or done from the start
                     rows = _write_last_row(scene, index, table, rows, blame_weight)
             break
         for place in range(episode.active):
@@ -80,12 +98,15 @@ def _signal_trains(scene: Scene) -> int:
     for place in range(episode.active):
         index = railway.active[place]
         railway.trains[index].action = flatland_action(scene, index)
-        if len(scene.log):
-            scene.log[episode.step, index] = railway.trains[index].action
         if scene.journeys[index].at != NONE:
             scene.pending[count] = index
             count += 1
             _note_waiting(scene, index)
+    if episode.step < episode.all_open:
+        brake_for_closures(scene)
+        scene.control[0].stale = True
+    for place in range(episode.active if len(scene.log) else 0):
+        scene.log[episode.step, railway.active[place]] = railway.trains[railway.active[place]].action
     for place in range(count):
         _pass_on_blame(scene.railway.trains, scene.journeys, scene.pending[place])
     return count

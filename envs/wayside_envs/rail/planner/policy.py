@@ -1,7 +1,5 @@
 """The planner as a baseline: it rewrites the plans in the interlocking, and tells every train to keep to its own."""
 
-from typing import cast
-
 import numpy as np
 
 from wayside_envs.contract import CHOOSING, Policy, Rows, Simulator
@@ -10,7 +8,7 @@ from wayside_envs.rail.planner.plan import catch_up, plan_for, publish
 from wayside_envs.rail.planner.repair import repair
 from wayside_envs.rail.planner.tuning import Tuning
 from wayside_envs.rail.planner.workspace import Workspace
-from wayside_envs.rail.scene import KEEP, Scene
+from wayside_envs.rail.scene import Scene
 from wayside_envs.rail.simulator import RailSimulator
 
 MOST_SAVED = 50
@@ -24,7 +22,9 @@ def planner(simulator: Simulator, seed: int, tuning: Tuning = DEFAULTS) -> Polic
         least = 1 if name == "group" else 0
         if not value >= least:
             raise InputError(f"the planner's {name} is {value}; it must be at least {least}")
-    scenes = cast(RailSimulator, simulator).scenes
+    if not isinstance(simulator, RailSimulator):
+        raise InputError("rail/planner plans in the interlocking, so it cannot play under control: flatland")
+    scenes = simulator.scenes
     dispatchers: dict[int, Dispatcher] = {}
 
     def act(rows: Rows) -> np.ndarray:
@@ -32,7 +32,7 @@ def planner(simulator: Simulator, seed: int, tuning: Tuning = DEFAULTS) -> Polic
             if number not in dispatchers or dispatchers[number].scene is not scenes[number]:
                 dispatchers[number] = Dispatcher(scenes[number], seed, tuning)
             dispatchers[number].revise()
-        return np.full(len(rows.scene), KEEP)
+        return rows.mask.argmax(axis=1)  # `keep`, unless full service forbids it; the scene ignores either
 
     return act
 
