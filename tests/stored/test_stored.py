@@ -1,10 +1,14 @@
 """What earlier releases stored must open whole. The folders here are never changed."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
+import yaml
 
+import wayside
 from curves import assert_unbroken, checkpoints
 from wayside.cli.progress import Display
 from wayside.config import load_experiment
@@ -22,12 +26,24 @@ SCORES = {
 """By the format of the run's policies: what the version that wrote it scored on three seeds."""
 
 
+class Counted:
+    """Version 1 of signals showed the episode's demand ahead of time, which now takes the user's counts."""
+
+    def __init__(self, source):
+        self.name, self.max_agents, self._source = source.name, source.max_agents, source
+
+    def draw(self, seed):
+        scenario = self._source.draw(seed)
+        return replace(scenario, counts=np.bincount(scenario.routes, minlength=len(scenario.network.first_lane)))
+
+
 @pytest.mark.parametrize("name", SCORES)
 @pytest.mark.parametrize("part", ["policy", "checkpoints/*"])
 def test_a_stored_policy_scores_what_it_did(name, part):
     (folder,), (scenario, scores) = (STORED / name).glob(part), SCORES[name]
     domain, options, factory = load_player(folder)
-    rows = evaluate(domain, options, factory, open_sources(domain, scenario), range(3))
+    (source,) = open_sources(domain, scenario)
+    rows = evaluate(domain, options, factory, [Counted(source) if domain.name == "signals" else source], range(3))
     assert [row["score"] for row in rows] == pytest.approx(scores, abs=1e-6)
 
 
@@ -39,3 +55,15 @@ def test_a_stored_run_resumes(name, ray_running, tmp_path, capsys):
     assert f"after {stored:,} decisions" in capsys.readouterr().out
     assert checkpoints(run)[-1] >= 6000
     assert_unbroken(run)
+
+
+def test_a_run_that_started_from_an_earlier_shipped_policy_resumes(ray_running, tmp_path):
+    run, quick = tmp_path / "run", {"learning.batch_size": 500, "learning.minibatch_size": 250, "resources.runners": 0}
+    first = {"domain": "signals", "start_from": str(STORED / "signals-1"), "curriculum": {"stages": "signals/medium"}}
+    wayside.train(first, quick | {"stop.decisions": 500, "validation": {"episodes": 1, "baselines": []}}, out=run)
+    # As 0.2.0 wrote it, when that policy had the name.
+    earlier = {"start_from": "signals/pretrained", "network": {"hidden": [64, 64]}}
+    (run / "config.yaml").write_text(yaml.safe_dump(yaml.safe_load((run / "config.yaml").read_text()) | earlier))
+    wayside.train(run / "config.yaml", {"stop.decisions": 2000}, out=run, resume=True)
+    assert checkpoints(run)[-1] >= 2000
+    assert load_player(run).network.architecture.network.kind == "mlp"
