@@ -1,9 +1,12 @@
 """The base of all settings, which takes no value for something that its user did not write."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidatorFunctionWrapHandler, field_validator
+
+DOTTED = re.compile(r"[-+]?[1-9]\d{0,2}\.000")
 
 
 class Dotted(float):
@@ -28,8 +31,9 @@ class Settings(BaseModel):
 def _check_reading(written: Any, value: Any) -> None:
     if isinstance(written, bool) and isinstance(value, int | float) and not isinstance(value, bool):
         raise ValueError(f"should be a number, not {str(written).lower()}")
-    if isinstance(written, Dotted) and isinstance(value, int):
-        raise ValueError(f"{written:.3f} could mean {value} or {value * 1000}; write the one that you mean")
+    is_dotted = isinstance(written, Dotted) or (isinstance(written, str) and DOTTED.fullmatch(written.strip()))
+    if is_dotted and isinstance(value, int):
+        raise ValueError(f"{value:.3f} could mean {value} or {value * 1000}; write the one that you mean")
     if isinstance(written, Mapping) and isinstance(value, Mapping):
         written, value = [*written.values()], [*value.values()]
     if isinstance(written, list | tuple) and isinstance(value, list | tuple):

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from wayside_envs.errors import InputError
 from wayside_envs.registry import suggest
-from wayside_envs.settings import Dotted
+from wayside_envs.settings import DOTTED, Dotted
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000
@@ -37,7 +37,6 @@ class _Dumper(yaml.SafeDumper):
     """Also quotes the text that only `_Loader` would take for a number, such as `08` and `1e3`."""
 
 
-_DOTTED = re.compile(r"[-+]?[1-9]\d{0,2}\.000")
 _TAG = "tag:yaml.org,2002:"
 for _kind, _pattern in {
     "null": r"~|null|",
@@ -50,7 +49,7 @@ for _kind, _pattern in {
         _side.add_implicit_resolver(_TAG + _kind, re.compile(rf"({_pattern})\Z", re.IGNORECASE), None)
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))
 _Loader.add_constructor(
-    _TAG + "float", lambda _, node: (Dotted if _DOTTED.fullmatch(node.value) else float)(node.value)
+    _TAG + "float", lambda _, node: (Dotted if DOTTED.fullmatch(node.value) else float)(node.value)
 )
 
 

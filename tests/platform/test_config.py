@@ -183,6 +183,7 @@ def test_bad_overrides(overrides, message):
     ("override", "message"),
     [
         ("stop.decisions=100.000", "stop.decisions: 100.000 could mean 100 or 100000"),
+        ("stop.decisions='100.000'", "stop.decisions: 100.000 could mean 100 or 100000"),
         ("network.hidden=[2.000]", "network.hidden: 2.000 could mean 2 or 2000"),
         ("generator.gap=1.000", "generator.gap: 1.000 could mean 1 or 1000"),
         ("network.hidden=[1,024]", "network.hidden: 1,024 would be read as two values"),
