@@ -218,17 +218,18 @@ def over_http(case: Case) -> Work:
     threading.Thread(target=build_server(episodes, None).run, args=([listener],), daemon=True).start()
     link = http.client.HTTPConnection(*listener.getsockname())
 
-    def post(path: str, body: dict[str, Any]) -> None:
+    def post(path: str, body: dict[str, Any]) -> bytes:
         link.request("POST", path, json.dumps(body).encode(), {"Content-Type": "application/json"})
         with link.getresponse() as reply:
             text = reply.read()
         if reply.status != 200:
             raise AssertionError(text)
+        return text
 
     coming, requests, decisions = _requests(case), [], 0
-    post(*next(coming)[:2])
+    handle = json.loads(post(*next(coming)[:2]))["episode_id"]
     link.close()  # The server would drop it while it idles. The next request opens it again.
-    game, skipped = episodes.newest().game, 0
+    game, skipped = episodes.get(handle).game, 0
     while skipped < sum(map(len, case.scripts[0].steps)) // 2:
         _, body, count = next(coming)
         game.step(game.dialect.read(body["action"]))
@@ -347,13 +348,13 @@ def time_flatland(given: argparse.Namespace) -> None:
         print_row(case.source.max_agents, *times, f"{rounded(theirs / ours)}x")
 
 
-def time_command(words: str, aim: str, remark: str = "", **variables: str) -> None:
+def time_command(words: str, remark: str = "", **variables: str) -> None:
     before, start = os.times(), time.monotonic()
     command = [sys.executable, "-m", "wayside", *words.split()]
     subprocess.run(command, check=True, capture_output=True, env=os.environ | variables)
     seconds, after = time.monotonic() - start, os.times()
     busy = after.children_user + after.children_system - before.children_user - before.children_system
-    print_row(f"`wayside {words}`{remark}", f"{busy:.2f} s", f"{seconds:.2f} s", aim)
+    print_row(f"`wayside {words}`{remark}", f"{busy:.2f} s", f"{seconds:.2f} s")
 
 
 def _evaluation(name: str) -> str:
@@ -361,16 +362,16 @@ def _evaluation(name: str) -> str:
 
 
 def time_start(given: argparse.Namespace) -> None:
-    time_command("--help", "0.3 s")
-    time_command("list", "")
+    time_command("--help")
+    time_command("list")
     for name in given.domain:
-        time_command(_evaluation(name), "2 s")
+        time_command(_evaluation(name))
 
 
 def time_cold(given: argparse.Namespace) -> None:
     for name in given.domain:
         with tempfile.TemporaryDirectory() as empty:
-            time_command(_evaluation(name), "60 s", ", compiling", NUMBA_CACHE_DIR=empty)
+            time_command(_evaluation(name), ", compiling", NUMBA_CACHE_DIR=empty)
 
 
 def time_train(given: argparse.Namespace) -> None:
@@ -383,7 +384,7 @@ def time_train(given: argparse.Namespace) -> None:
             busy = sum(sum(each.cpu_times()[:4]) for each in [run, *run.children(recursive=True)])
             run.send_signal(signal.SIGINT)
             run.communicate()
-    print_row("`wayside train rail-quick`, to its first metrics", f"{busy:.1f} s", f"{seconds:.1f} s", "20 s")
+    print_row("`wayside train rail-quick`, to its first metrics", f"{busy:.1f} s", f"{seconds:.1f} s")
 
 
 def main() -> None:
@@ -400,7 +401,7 @@ def main() -> None:
     for part in (part for part in tables if part in given.parts):
         tables[part](given)
     if chosen := [part for part in commands if part in given.parts]:
-        print_header("Command", "Processor", "Clock", "Aim")
+        print_header("Command", "Processor", "Clock")
         for part in chosen:
             commands[part](given)
 
