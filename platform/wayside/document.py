@@ -48,9 +48,7 @@ for _kind, _pattern in {
     for _side in (_Loader, _Dumper):
         _side.add_implicit_resolver(_TAG + _kind, re.compile(rf"({_pattern})\Z", re.IGNORECASE), None)
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))
-_Loader.add_constructor(
-    _TAG + "float", lambda _, node: (Dotted if DOTTED.fullmatch(node.value) else float)(node.value)
-)
+_Loader.add_constructor(_TAG + "float", lambda _, node: (Dotted if DOTTED.fullmatch(node.value) else float)(node.value))
 
 
 def to_yaml(data: Any) -> str:
