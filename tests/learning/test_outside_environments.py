@@ -20,7 +20,8 @@ def test_a_sparse_task_is_solved_with_its_curriculum_and_not_without(tmp_path):
 
 
 @pytest.mark.parametrize("continuous", [False, True])
-def test_simple_spread_climbs_from_one_agent_to_ten(tmp_path, continuous):
+def test_simple_spread_climbs_from_one_agent_to_ten(tmp_path, monkeypatch, continuous):
+    monkeypatch.setattr("wayside.training.interval.LOG_SECONDS", 0)  # Or a point on the curve spans several batches.
     changes = {"options.kwargs.continuous_actions": continuous, "stop": {"env_steps": 1000}, "validation.episodes": 1}
     changes |= {"learning.batch_size": 500, "curriculum.advance.decisions": 300, "curriculum.rehearsal": 0}
     run = wayside.train("spread-ten", changes | {"resources": {"runners": 0, "scenes": 2}}, out=tmp_path / "run")
