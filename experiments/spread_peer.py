@@ -38,6 +38,7 @@ TUNED = {
     "on_policy_minibatch_size": 4096,
 }
 """Where its fine_tuned/vmas/conf/config.yaml, for particle tasks such as this, differs from its defaults."""
+ACTIONS = ["discrete", "continuous"]
 TEST_EPISODES = 100
 
 
@@ -104,6 +105,7 @@ def ours(continuous, seed, steps, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--actions", choices=ACTIONS, nargs="+", default=ACTIONS)
     parser.add_argument("--peer-steps", type=int, default=300_000)
     parser.add_argument("--our-steps", type=int, default=150_000)
     parser.add_argument("--peer-settings", choices=["tuned", "default"], default="tuned")
@@ -112,7 +114,7 @@ def main():
     settings = TUNED if given.peer_settings == "tuned" else {}
     torch.set_num_threads(1)
     for seed in given.seeds:
-        for continuous in (False, True):
+        for continuous in [actions == "continuous" for actions in given.actions]:
             with tempfile.TemporaryDirectory() as folder:
                 sides = {
                     "peer": peer(continuous, seed, given.peer_steps, settings, folder),
