@@ -11,6 +11,8 @@ import numpy as np
 from wayside_envs.compiled import Record, inline
 from wayside_envs.signals.scenario import (
     LINK,
+    LOOP_MARGIN,
+    LOOP_REACH,
     MAX_PHASES,
     NEIGHBOURS,
     NONE,
@@ -33,12 +35,15 @@ HALTED = 0.1
 """The speed below which a vehicle stands."""
 EMERGENCY_WEIGHT, TRANSIT_WEIGHT, PEDESTRIAN_WEIGHT = 10.0, 4.0, 0.5
 """What a second counts in the reward, beside one of a car."""
+LINEAR_DELAY = 100.0
 TERMS = ("wait", "queue", "conflict_risk", "throughput", "reward")
 """The tasks' reward comes last, after its parts."""
-PARTS = ("own_delay", "downstream_delay", "neighbour_delay", "pedestrian_wait")
-"""Of the reward for learning. The second comes with `upstream_share`, and the third with `neighbour_share`."""
+PARTS = ("own_delay", "downstream_delay", "neighbour_delay", "pedestrian_wait", "spillback_delay")
+"""Of the reward for learning. The second, third and last come with the options for the three shares."""
 EXCHANGES = ("sends_green", "sends_red", "holds_green", "holds_red", "takes_green", "takes_red", "takes_queue")
 """The traffic between a signal and a neighbour. The colour is the light that it would meet at the later of the two."""
+COMING = (6, 12, 24)
+"""Vehicles with green at the signal before are counted by whether they would come within these seconds."""
 CARRIED = 3
 """A signal carries over the credit of at most this many pedestrians for each crossing."""
 TRACKED, BINS = 32, 16
@@ -58,6 +63,8 @@ CLOCK = np.dtype(
         ("noise", np.float32),
         ("upstream_share", np.float32),
         ("neighbour_share", np.float32),
+        ("spillback_share", np.float32),
+        ("linear_delay", np.float32),
         ("chance", np.uint64),  # the state of the noise
     ],
     align=True,
@@ -110,6 +117,9 @@ SIGNAL = np.dtype(
         ("end_link", np.int32),
         ("asked_at", np.int32),
         ("queued", np.int32),
+        ("sent_queued", np.int32),  # vehicles in the queues that it feeds
+        ("sent_red", np.int32),  # and those that move towards a red light there
+        ("holds_up", np.float32),  # as for a gate, at other signals
         ("demand", np.float32),  # vehicles in a step, on average over the episode. Only the reward may read it.
         ("count", np.float32),  # the same from the user's counts, or NONE
         ("passed", np.int32),  # vehicles so far
@@ -151,6 +161,8 @@ APPROACH = np.dtype(
         ("first_gate", np.int32),
         ("end_gate", np.int32),
         ("speed", np.float32),
+        ("storage", np.float32),
+        ("feeder", np.int32),  # the signal that was last seen to have a vehicle for it, or NONE
         ("reach", np.float32),  # from the stop line to the advance loop
         ("entered", np.int32),  # vehicles over that loop in this interval
         ("at_reach", np.bool_),  # whether one stands on it
@@ -173,6 +185,9 @@ GATE = np.dtype(
         ("usage", np.float32),  # a running mean of `in_step`
         ("released", np.float32),  # vehicles on their way to it that have green at the signal before
         ("held", np.float32),  # and those that have red there
+        ("coming", np.float32, len(COMING)),
+        ("held_near", np.float32),  # as `held`, where the road from there is short
+        ("holds_up", np.float32),  # vehicles that are queued there, by how much of that road its own queue takes
     ],
     align=True,
 )
@@ -195,7 +210,7 @@ class Control(NamedTuple):
     seen: np.ndarray
     """What the sensors make of them, ordered by approach and distance."""
     exchanges: np.ndarray
-    """By intersection, neighbour and `EXCHANGES`."""
+    """By intersection, neighbour and `EXCHANGES`. One place more takes those with all other signals."""
     departures: np.ndarray
     """Scratch, by phase and time: the vehicles that would cross."""
     bounds: np.ndarray
@@ -207,7 +222,7 @@ class Control(NamedTuple):
         network, clock = scenario.network, np.zeros(1, CLOCK)
         clock["end"], clock["interval"], clock["is_stepped"] = scenario.steps * STEP, STEP, True
         clock["min_green"], clock["noise"], clock["chance"] = scenario.min_green, scenario.noise, scenario.seed
-        clock["has_detectors"] = has_detectors
+        clock["has_detectors"], clock["linear_delay"] = has_detectors, LINEAR_DELAY
         approaches = _approaches(network, has_detectors)
         gates, approach_of = np.zeros(len(network.movements), GATE), np.full(len(network.lanes), NONE)
         approach_of[approaches["lane"]] = np.arange(len(approaches))
@@ -225,7 +240,7 @@ class Control(NamedTuple):
             gates=gates,
             sightings=sightings,
             seen=np.zeros(TRACKED * len(approaches), SIGHTING) if has_detectors else np.empty_like(sightings),
-            exchanges=np.zeros((scenario.agent_count, NEIGHBOURS, len(EXCHANGES)), np.float32),
+            exchanges=np.zeros((scenario.agent_count, NEIGHBOURS + 1, len(EXCHANGES)), np.float32),
             departures=np.zeros((MAX_PHASES, BINS), np.float32),
             bounds=np.zeros((MAX_PHASES, 3), np.int32),
         )
@@ -237,8 +252,10 @@ def _approaches(network: Network, has_detectors: bool) -> np.ndarray:
     approaches, exits = np.zeros(len(lanes), APPROACH), group_starts(network.movements["source"], len(network.lanes))
     approaches["lane"], approaches["speed"] = lanes, network.lanes["speed"][lanes]
     approaches["first_gate"], approaches["end_gate"] = exits[lanes], exits[lanes + 1]
+    approaches["storage"], approaches["feeder"] = network.storage[lanes], NONE
     if has_detectors:
-        approaches["reach"] = network.loop_reaches[lanes]
+        # There a loop counts just the vehicles that are bound for this lane.
+        approaches["reach"] = np.clip(approaches["storage"] - LOOP_MARGIN, 0, LOOP_REACH)
         approaches["first"] = approaches["end"] = TRACKED * np.arange(len(lanes))
     return approaches
 

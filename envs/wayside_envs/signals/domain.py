@@ -12,7 +12,7 @@ from wayside_envs.signals.generators.settings import GeneratorSettings
 from wayside_envs.signals.generators.source import GeneratedSource
 from wayside_envs.signals.observation import SPEC, VERSION_1_SPEC
 from wayside_envs.signals.rows import PENALTIES
-from wayside_envs.signals.simulator import Options, QueueSimulator
+from wayside_envs.signals.simulator import REWARD_OPTIONS, Options, QueueSimulator
 from wayside_envs.signals.sumo.engine import SumoSimulator
 from wayside_envs.signals.sumo.source import SumoScenario, read_sources
 from wayside_envs.signals.sumo.variation import varied
@@ -23,7 +23,7 @@ class Signals(Domain):
     version = 2
     version_1_spec = VERSION_1_SPEC
     options = Options
-    learning_options = ("upstream_share", "neighbour_share", "engine", "variety")
+    learning_options = (*REWARD_OPTIONS, "engine", "variety")
     generator = GeneratorSettings
     scenarios: Mapping[str, str] = {name: description for name, (description, _) in BUILT_IN.items()}
     baselines: Mapping[str, PolicyFactory] = {

@@ -24,6 +24,7 @@ CREEPING = 1.0
 """A foe that is slower than this is itself held up, and is no reason to wait."""
 CROWDED = 12.0
 """A lane with this much length for each vehicle has room for one more."""
+OUT_OF_SIGHT = 1e6
 
 
 @inline
@@ -55,25 +56,49 @@ def leader_from(drivers: np.ndarray, driver: Record, number: int) -> int:
 
 
 @inline
-def choose_speed(traffic: Traffic, driver: Record) -> float:
-    tracks, drivers = traffic.tracks, traffic.drivers
-    ahead = leader_from(drivers, driver, driver.ahead)
-    if driver.waited > 1 and ahead != NONE and drivers[ahead].waited > 1:
-        return 0.0
-    track = tracks[driver.track]
-    speed = min(driver.speed + driver.acceleration, driver.free_speed, track.limit * driver.pace)
-    if ahead != NONE:
-        leader = drivers[ahead]
-        speed = min(speed, following_speed(driver, leader, leader.position - driver.position))
-        if speed < HALTED:
-            return 0.0
-    if track.yields and driver.position < track.wait_at:
+def follow(traffic: Traffic, number: int) -> bool:
+    """Set the speed that its own track allows, and return whether it has to `look_further`.
+
+    Like `dawdle`, it has no branch that depends on the traffic, since a processor would often guess those wrong.
+    """
+    driver = traffic.drivers[number]
+    track, ahead = traffic.tracks[driver.track], leader_from(traffic.drivers, driver, driver.ahead)
+    leader = traffic.drivers[number if ahead == NONE else ahead]
+    speed = min(
+        min(driver.speed + driver.acceleration, driver.free_speed, track.limit * driver.pace),
+        following_speed(driver, leader, leader.position - driver.position + OUT_OF_SIGHT * (ahead == NONE)),
+    )
+    is_held = (ahead != NONE) & ((speed < HALTED) | (min(driver.waited, leader.waited) > 1))
+    driver.next_speed, driver.is_held = speed, is_held
+    return (not is_held) & (_is_to_yield(driver, track) | (track.length - driver.position < _reach(driver, speed)))
+
+
+@inline
+def look_further(traffic: Traffic, driver: Record) -> None:
+    track, speed = traffic.tracks[driver.track], driver.next_speed
+    if _is_to_yield(driver, track):
         speed = min(speed, _yielding_speed(traffic, track, track.wait_at - driver.position))
-    distance, reach = track.length - driver.position, speed * driver.headway + braking_distance(speed) + OVERHANG
-    if distance < reach:
-        speed = _look_ahead(traffic, driver, speed, distance, reach)
-    dawdled = speed - DAWDLING * min(speed, driver.acceleration) * uniform(traffic.counters[0])
-    return max(dawdled, min(speed, driver.speed - BRAKING)) if speed >= HALTED else 0.0
+    distance, reach = track.length - driver.position, _reach(driver, speed)
+    driver.next_speed = _look_ahead(traffic, driver, speed, distance, reach) if distance < reach else speed
+
+
+@inline
+def dawdle(counters: Record, driver: Record) -> None:
+    """One that is held draws no chance."""
+    speed, chance = driver.next_speed, counters.chance
+    dawdled = speed - DAWDLING * min(speed, driver.acceleration) * uniform(counters)
+    counters.chance = chance if driver.is_held else counters.chance
+    driver.next_speed = max(dawdled, min(speed, driver.speed - BRAKING)) * ((speed >= HALTED) & (not driver.is_held))
+
+
+@inline
+def _is_to_yield(driver: Record, track: Record) -> bool:
+    return track.yields & (driver.position < track.wait_at)
+
+
+@inline
+def _reach(driver: Record, speed: float) -> float:
+    return speed * driver.headway + braking_distance(speed) + OVERHANG
 
 
 @inline
@@ -90,6 +115,7 @@ def _look_ahead(traffic: Traffic, driver: Record, speed: float, distance: float,
         at += 1
         if path[at] == NONE:
             extend_path(tracks, traffic.first_lane, traffic.legs, path, at)
+            driver.is_located = False
         track = tracks[path[at]]
         last = leader_from(drivers, driver, track.tail)
         if last != NONE:

@@ -4,7 +4,7 @@ import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
 from wayside_envs.signals.control import EMERGENCY_WEIGHT, HALTED, NEVER, RED, TRANSIT_WEIGHT, Control, uniform
-from wayside_envs.signals.driving import choose_speed, following_speed, leader_from, safe_speed
+from wayside_envs.signals.driving import dawdle, follow, following_speed, leader_from, look_further, safe_speed
 from wayside_envs.signals.routing import best_lane, extend_path, plan_route
 from wayside_envs.signals.scenario import NONE
 from wayside_envs.signals.state import Script, Traffic
@@ -49,7 +49,7 @@ def call_up(traffic: Traffic, script: Script, now: int) -> None:
         driver.acceleration, driver.top_speed, driver.pace = model.acceleration, model.top_speed, vehicle.pace
         driver.position, driver.speed, driver.waited, driver.track, driver.crossed = 0, 0, 0, NONE, NONE
         driver.at, driver.last = 2 * vehicle.first_leg, 2 * vehicle.end_leg - 2
-        driver.lost, driver.charged = now - vehicle.departure, 0
+        driver.lost, driver.charged, driver.is_located = now - vehicle.departure, 0, False
         driver.emergency, driver.runs_red, driver.owner, driver.came_from = vehicle.emergency, False, NONE, NONE
         driver.pushy = counters.pushy > 0 and uniform(counters) < counters.pushy
         signal = traffic.legs[vehicle.first_leg].signal
@@ -84,44 +84,51 @@ def _enter(traffic: Traffic, number: int, entry_speed: float) -> bool:
 @kernel
 def drive(traffic: Traffic, control: Control, script: Script) -> None:
     """All choose a speed from the same picture of the road, and then all move."""
-    counters, drivers, driving = traffic.counters[0], traffic.drivers, traffic.driving
+    counters, drivers, driving, picked = traffic.counters[0], traffic.drivers, traffic.driving, traffic.picked
+    count = 0
     for place in range(counters.driving):
-        driver = drivers[driving[place]]
-        driver.next_speed = choose_speed(traffic, driver)
-        if driver.at >= driver.stop_at:
-            _serve_stop(script, script.vehicles[driving[place]], driver, counters.second)
+        picked[count] = place
+        count += follow(traffic, driving[place])
+    for index in range(count):
+        look_further(traffic, drivers[driving[picked[index]]])
     counters.second += 1
-    crossing, standing, slowing = 0, 0, 0.0
-    for place in range(counters.driving):
-        driver = drivers[driving[place]]
-        driver.speed = driver.next_speed
-        if driver.dwell_until:
-            continue
-        if driver.speed == 0:
-            driver.lost += 1
-            driver.waited += 1
-            standing += 1
-            if driver.crossed != NONE and driver.waited < SQUEEZING_PAST:
-                _block_junction(traffic, driver)
-            continue
-        loss = 1 - driver.speed / driver.free_speed
-        driver.position += driver.speed
-        driver.lost += loss
-        driver.waited = driver.waited + 1 if driver.speed < HALTED else 0
-        slowing += loss
-        traffic.crossing[crossing] = place
-        crossing += driver.position > traffic.tracks[driver.track].length
+    count = _move(traffic, script)
     if counters.has_sublanes:
         _let_filter(traffic)
-    counters.standing += standing
-    counters.slowing += slowing
-    for index in range(crossing - 1, -1, -1):
-        place = traffic.crossing[index]
+    for index in range(count - 1, -1, -1):
+        place = picked[index]
         if not _pass_on(traffic, control, driving[place]):
             charge(control.signals, drivers[driving[place]])
             counters.arrived += 1
             counters.driving -= 1
             driving[place] = driving[counters.driving]
+
+
+@inline
+def _move(traffic: Traffic, script: Script) -> int:
+    """Picks those that pass the end of their track, and returns their number."""
+    counters, count, standing, slowing = traffic.counters[0], 0, 0, 0.0
+    for place in range(counters.driving):
+        driver = traffic.drivers[traffic.driving[place]]
+        dawdle(counters, driver)
+        if driver.at >= driver.stop_at:
+            _serve_stop(script, script.vehicles[traffic.driving[place]], driver, counters.second - 1)
+        driver.speed = speed = driver.next_speed
+        if driver.dwell_until:
+            continue
+        loss = 1 - speed / driver.free_speed
+        driver.position += speed
+        driver.lost += loss
+        driver.waited = (driver.waited + 1) * (speed < HALTED)
+        standing, slowing = standing + (speed == 0), slowing + loss * (speed != 0)
+        is_clear = (driver.crossed == NONE) | ((driver.track != driver.crossed) & (driver.position >= driver.length))
+        if speed + is_clear == 0 and driver.waited < SQUEEZING_PAST:  # one test, which seldom holds
+            _block_junction(traffic, driver)
+        traffic.picked[count] = place
+        count += driver.position > traffic.tracks[driver.track].length
+    counters.standing += standing
+    counters.slowing += slowing
+    return count
 
 
 @inline
@@ -218,7 +225,8 @@ def _join(tracks: np.ndarray, drivers: np.ndarray, index: int, number: int) -> N
     ahead, behind = track.tail, np.int32(NONE)
     while ahead != NONE and drivers[ahead].position < driver.position:
         ahead, behind = drivers[ahead].ahead, ahead
-    driver.track, driver.free_speed = index, min(track.speed * driver.pace, driver.top_speed)
+    driver.track, driver.is_located = index, False
+    driver.free_speed = min(track.speed * driver.pace, driver.top_speed)
     _insert(track, drivers, number, ahead, behind)
 
 

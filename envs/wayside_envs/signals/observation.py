@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from wayside_envs.compiled import Record, inline, kernel
+from wayside_envs.compiled import Record, entry, inline, kernel
 from wayside_envs.contract import Spec
 from wayside_envs.signals.bounds import patience
 from wayside_envs.signals.control import (
     ACTIONS,
     ALL_STOP,
     BINS,
+    COMING,
     EXCHANGES,
     NEVER,
     OVERRIDE,
@@ -22,7 +23,17 @@ from wayside_envs.signals.control import (
 )
 from wayside_envs.signals.controller import is_lit
 from wayside_envs.signals.scenario import NEIGHBOURS, NONE, STEP, YELLOW
-from wayside_envs.signals.sensing import RANGE, STALLING, is_green, is_queued
+from wayside_envs.signals.sensing import (
+    CRUISING,
+    RANGE,
+    SPACING,
+    STALLING,
+    fullness,
+    is_green,
+    is_queued,
+    shortness,
+    way_on,
+)
 
 PHASE_SCALES = {
     "current": 1,
@@ -65,13 +76,24 @@ PHASE_SCALES = {
     "walkers": 3,  # pedestrians at red
     "walk_due": 0.5,  # 1 when their credit is used up, and a half 10 seconds before
     "red_for": 60,  # the longest that one of its links has been waited for
+    "coming_6": 2,  # vehicles with green at the signal before that would come within 6 seconds
+    "coming_12": 4,
+    "coming_24": 8,
+    "held_near": 3,  # those that are queued at red there, the shorter the road from there the more
+    "holds_up": 6,  # those that are queued there, by how much of that road its own queue takes
+    "spilling": 1,  # lanes, by how near their queue is to holding up other traffic
+    "overflow": 6,  # queued vehicles beyond that point
+    "short_green": 3,  # as `meets_green`, the shorter the road the more. A light of its own counts as in this phase.
+    "short_red": 3,
+    "overfills": 2,  # those that would meet red there, and find no room
 }
 """An action's features, each with the value that is squashed to 1."""
 (
     CURRENT, IS_ALL_STOP, IS_OVERRIDE, LEAVING, YIELDING, NEXT, LATER, ARRIVING, IMMINENT, CUT_OFF, QUEUED, NEWLY,
     LONGEST, LANES, BLOCKED, STALLED, FREED, WAITED, LONGEST_WAIT, MEETS_GREEN, MEETS_RED, NO_ROOM, PRESSURE, RELEASED,
     HELD, USAGE, OBSTRUCTED, EMERGENCY, CHANGE_TIME, BY_4, BY_6, BY_8, BY_14, RATE, RATE_SPAN, CUT_SOON, TRANSIT,
-    WALKERS, WALK_DUE, RED_FOR,
+    WALKERS, WALK_DUE, RED_FOR, COMING_6, COMING_12, COMING_24, HELD_NEAR, HOLDS_UP, SPILLING, OVERFLOW, SHORT_GREEN,
+    SHORT_RED, OVERFILLS,
 ) = range(len(PHASE_SCALES))  # fmt: skip
 
 TOTAL_SCALES = {
@@ -87,18 +109,25 @@ TOTAL_SCALES = {
     "detectors": 1,
     "clearance": 6,
     "min_green": 7,
+    "slowing": 6,  # the moving vehicles, by how far they are below the limit
+    "stalled": 8,
+    "released": 12,
+    "held": 12,
+    "holds_up": 6,
+    "sent_queued": 16,
+    "sent_red": 12,
 }
 (
     ALL_QUEUED, ALL_MOVING, ALL_WAITED, APPROACHES, PHASES, GREEN_FOR, FLOW, UNRULINESS, INTERVAL, DETECTORS, CLEARANCE,
-    MIN_GREEN,
+    MIN_GREEN, ALL_SLOWING, ALL_STALLED, ALL_RELEASED, ALL_HELD, ALL_HOLDS_UP, SENT_QUEUED, SENT_RED,
 ) = range(len(TOTAL_SCALES))  # fmt: skip
 OF_CURRENT = (
     LEAVING, YIELDING, NEXT, LATER, ARRIVING, QUEUED, LONGEST, BLOCKED, STALLED, NO_ROOM, RELEASED, USAGE,
-    BY_4, BY_6, RATE, RATE_SPAN, WALKERS,
+    BY_4, BY_6, RATE, RATE_SPAN, WALKERS, BY_8, BY_14, COMING_12, SHORT_RED, OVERFILLS,
 )  # fmt: skip
 OF_RIVALS = (
     LEAVING, NEXT, LATER, ARRIVING, NEWLY, LONGEST, LONGEST_WAIT, RELEASED, HELD, EMERGENCY,
-    RATE, CHANGE_TIME, TRANSIT, WALKERS, WALK_DUE, RED_FOR,
+    RATE, CHANGE_TIME, TRANSIT, WALKERS, WALK_DUE, RED_FOR, BY_14, COMING_12, HELD_NEAR, SPILLING, OVERFLOW,
 )  # fmt: skip
 """The common features repeat these of the current phase, and give the highest of these among the other phases."""
 NEIGHBOUR_SCALES = {"distance": 200, "queued": 24, "green_for": 20, "changing": 1} | dict.fromkeys(EXCHANGES, 3)
@@ -137,11 +166,12 @@ VERSION_1_SPEC = replace(
 _PHASE_UNITS = 1 / np.array([*PHASE_SCALES.values()], np.float32)
 _TOTAL_UNITS = 1 / np.array([*TOTAL_SCALES.values()], np.float32)
 _NEIGHBOUR_UNITS = 1 / np.array([*NEIGHBOUR_SCALES.values()], np.float32)
+_NO_UNITS = np.zeros_like(_NEIGHBOUR_UNITS)
 BIN, BRAKING = 2.0, 4.5
 """The seconds in a bin of `Control.departures`, and how hard a driver brakes for a yellow light."""
 HEADWAYS = (1.4, 2.0, 3.3)
 """Between the vehicles of a queue that clears, by kind."""
-CRUISING, ACCELERATION, SPACING = 11.0, 2.0, 7.5
+ACCELERATION = 2.0
 OPEN_ROAD = 45.0
 """A vehicle that stands with this much road before it is stalled, as is one that stays first at a green light."""
 
@@ -154,19 +184,32 @@ def squash(value: float) -> float:
 
 
 @inline
+def _squash_all(values: np.ndarray, units: np.ndarray) -> None:
+    for feature in range(len(units)):
+        values[feature] = squash(values[feature] * units[feature])
+
+
+@inline
 def squash_queue(vehicles: int) -> float:
     return squash(vehicles * _TOTAL_UNITS[ALL_QUEUED])
 
 
 def phase_feature(observations: np.ndarray, name: str) -> np.ndarray:
     """By row and action: a feature in its own units again."""
-    squashed = observations[:, COMMON + [*PHASE_SCALES].index(name) :: WIDTH]
-    return np.sign(squashed) * (2 * squashed / (3 - abs(squashed))) ** 2 * PHASE_SCALES[name]
+    return _unsquashed(observations[:, COMMON + _NAMES.index(name) :: WIDTH], float(PHASE_SCALES[name]))
 
 
 def total_feature(observations: np.ndarray, name: str) -> np.ndarray:
-    squashed = observations[:, [*TOTAL_SCALES].index(name)]
-    return (2 * squashed / (3 - squashed)) ** 2 * TOTAL_SCALES[name]
+    return _unsquashed(observations[:, SPEC.features.index(name), None], float(TOTAL_SCALES[name]))[:, 0]
+
+
+@entry
+def _unsquashed(squashed: np.ndarray, scale: float) -> np.ndarray:
+    values = np.empty(squashed.shape, np.float32)
+    for place, value in np.ndenumerate(squashed):
+        root = (value + value) / (np.float32(3) - abs(value))
+        values[place] = root * abs(root) * np.float32(scale)
+    return values
 
 
 @kernel
@@ -192,13 +235,12 @@ def observe(control: Control, signal: Record, out: np.ndarray) -> None:
     out[DETECTORS], out[UNRULINESS] = clock.has_detectors, 0 if clock.has_detectors else 1 - signal.compliance
     out[CLEARANCE] = YELLOW if clock.is_stepped else signal.longest_clearance
     out[MIN_GREEN] = clock.min_green if clock.is_stepped else signal.longest_minimum
-    for feature in range(TOTALS):
-        out[feature] = squash(out[feature] * _TOTAL_UNITS[feature])
+    out[SENT_QUEUED], out[SENT_RED] = signal.sent_queued, signal.sent_red
+    _squash_all(out, _TOTAL_UNITS)
     out[_start(signal.phase) + CURRENT], out[_start(ALL_STOP) + IS_ALL_STOP] = 1, 1
     for phase in range(signal.phases + 1):
         start = _start(phase if phase < signal.phases else ALL_STOP)
-        for feature in range(WIDTH):
-            out[start + feature] = squash(out[start + feature] * _PHASE_UNITS[feature])
+        _squash_all(out[start:], _PHASE_UNITS)
         for place, feature in enumerate(OF_RIVALS):
             if phase != signal.phase:
                 rival = TOTALS + len(OF_CURRENT) + place
@@ -221,8 +263,7 @@ def observe_neighbours(control: Control, index: int, out: np.ndarray, present: n
         out[slot, 2], out[slot, 3] = control.clock[0].now - other.green_since, other.is_changing
         for kind in range(len(EXCHANGES)):
             out[slot, own + kind] = control.exchanges[index, slot, kind]
-        for feature in range(len(_NEIGHBOUR_UNITS)):
-            out[slot, feature] = squash(out[slot, feature] * _NEIGHBOUR_UNITS[feature]) if present[slot] else 0
+        _squash_all(out[slot], _NEIGHBOUR_UNITS if present[slot] else _NO_UNITS)
 
 
 @inline
@@ -230,12 +271,19 @@ def _add_movement(control: Control, signal: Record, gate: Record, out: np.ndarra
     clock = control.clock[0]
     if gate.link != NONE:
         gate.opens_in = YELLOW if clock.is_stepped else max(control.links[gate.link].opens_at - clock.now, 0)
+    out[ALL_RELEASED] += gate.released
+    out[ALL_HELD] += gate.held
+    out[ALL_HOLDS_UP] += gate.holds_up
     for phase in range(signal.phases):
         if has(gate.green, phase):
             start = _start(phase)
             out[start + RELEASED] += gate.released
             out[start + HELD] += gate.held
             out[start + USAGE] += gate.usage
+            out[start + HELD_NEAR] += gate.held_near
+            out[start + HOLDS_UP] += gate.holds_up
+            for span in range(len(COMING)):
+                out[start + COMING_6 + span] += gate.coming[span]
 
 
 @inline
@@ -294,6 +342,9 @@ def _add_approach(control: Control, signal: Record, approach: Record, out: np.nd
         queue, ahead = queue + queued, sighting.distance
         out[ALL_QUEUED if queued else ALL_MOVING] += 1
         out[ALL_WAITED] += sighting.waited
+        out[ALL_SLOWING] += max(1 - sighting.speed / approach.speed, 0) * (not queued)
+        out[ALL_STALLED] += unstalled != -1
+        spilling = fullness(approach.queue, approach.storage) if place == approach.first else 0.0
         is_leaving = flowing and leaves < STEP and unstalled == -1
         out[_start(ALL_STOP) + CUT_OFF] += is_leaving
         for phase in range(signal.phases):
@@ -307,8 +358,10 @@ def _add_approach(control: Control, signal: Record, approach: Record, out: np.nd
             out[start + TRANSIT] += sighting.is_transit * STEP / max(leaves, STEP)
             if not flowing:
                 out[start + CHANGE_TIME] = max(out[start + CHANGE_TIME], gate.opens_in)
+            out[start + SPILLING] += spilling
             if queued:
                 out[start + QUEUED] += 1
+                out[start + OVERFLOW] += sighting.distance > approach.storage
                 out[start + LONGEST] = max(out[start + LONGEST], queue)
                 out[start + WAITED] += sighting.waited
                 out[start + LONGEST_WAIT] = max(out[start + LONGEST_WAIT], sighting.waited)
@@ -330,18 +383,31 @@ def _add_approach(control: Control, signal: Record, approach: Record, out: np.nd
                 out[start + (NEXT if leaves < 2 * STEP else LATER)] += 1
             if sighting.then != NONE:
                 _add_downstream(control, sighting, leaves < 2 * STEP, queued / max(approach.queue, 1), out, start)
+                if leaves < 2 * STEP:
+                    _add_room(control, sighting, place - approach.first, phase, out)
 
 
 @inline
 def _add_downstream(control: Control, sighting: Record, soon: bool, share: float, out: np.ndarray, start: int) -> None:
     """What awaits a vehicle at its next signal. `share` is its part of its own lane's queue."""
-    later, way = control.gates[sighting.then], max(sighting.then_distance - sighting.distance, SPACING)
+    later, way = control.gates[sighting.then], way_on(sighting)
     if way < 2 * RANGE:
         queue = control.approaches[later.approach].queue
         out[start + PRESSURE] -= share * queue
         if soon:
             out[start + (MEETS_GREEN if is_green(control, later) else MEETS_RED)] += (1 - way / (2 * RANGE)) ** 2
-            out[start + NO_ROOM] += min(1, queue * SPACING / way) ** 2
+            out[start + NO_ROOM] += fullness(queue, way)
+
+
+@inline
+def _add_room(control: Control, sighting: Record, ahead: int, phase: int, out: np.ndarray) -> None:
+    """Whether a vehicle would have to stop on a short road, where it may block the junction behind it."""
+    later, way, start = control.gates[sighting.then], way_on(sighting), _start(phase)
+    is_own = later.intersection == control.gates[sighting.movement].intersection
+    goes_on = has(later.green, phase) if is_own else is_green(control, later)
+    taken = control.approaches[later.approach].end - control.approaches[later.approach].first + ahead + 1
+    out[start + (SHORT_GREEN if goes_on else SHORT_RED)] += shortness(way)
+    out[start + OVERFILLS] += min(max(2 * taken * SPACING / way - 1, 0), 1) * (not goes_on)
 
 
 @inline

@@ -5,11 +5,9 @@ import numpy as np
 from wayside_envs.compiled import Record, entry, inline, kernel
 from wayside_envs.signals.control import AMBER, DELAY_BASED, NEVER, OWN, RED, Control, has
 from wayside_envs.signals.controller import show_step
-from wayside_envs.signals.scenario import NONE
+from wayside_envs.signals.scenario import LONGEST_GREEN, NONE, SHORTEST_GREEN, SHORTEST_WALK, STEP
 from wayside_envs.signals.state import Scene, Traffic
 
-SHORTEST_GREEN, SHORTEST_WALK, LONGEST_GREEN = 5, 7, 50
-"""Under SUMO's logics a fixed green may last from its shortest to this longest, or as long as planned."""
 GAP = 3.0
 """An actuated green goes on while a vehicle is due at the stop line within this many seconds."""
 DELAY_RANGE, DELAYED = 100.0, 0.9
@@ -29,13 +27,16 @@ def stage_at(stages: np.ndarray, plan: Record, now: int) -> tuple[int, int, int]
 
 
 @entry
-def planned_phases(stages: np.ndarray, plans: np.ndarray, now: int) -> np.ndarray:
-    """By plan: the phase that it shows, or is changing to."""
-    phases = np.empty(len(plans), np.int64)
-    for number, plan in enumerate(plans):
-        index, time, following = stage_at(stages, plan, now)
-        phases[number] = stages[index if time < stages[index].green else following].phase
-    return phases
+def planned_actions(
+    clock: np.ndarray, signals: np.ndarray, plans: np.ndarray, stages: np.ndarray, agents: np.ndarray, mask: np.ndarray
+) -> np.ndarray:
+    """The phases in which the plans end the next step at their nominal times, where those are allowed."""
+    actions = np.empty(len(agents), np.int64)
+    for row, agent in enumerate(agents):
+        index, time, following = stage_at(stages, plans[signals[agent].plan], clock[0].now + STEP - 1)
+        phase = stages[index if time < stages[index].green else following].phase
+        actions[row] = phase if mask[row, phase] else mask[row].argmax()
+    return actions
 
 
 @kernel

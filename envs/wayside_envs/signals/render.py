@@ -1,4 +1,4 @@
-"""A road network: each lane's queue in the colour of its light, and the intersections. Any engine will do."""
+"""A road network: each lane's queue in the colour of its light, the intersections and the crossings, in any engine."""
 
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from wayside_envs.drawing import (
     PURPLE,
     RED,
     SLATE,
+    TEAL,
     Chart,
     Fact,
     Frame,
@@ -24,15 +25,15 @@ from wayside_envs.drawing import (
     Viewer,
     first_state,
 )
-from wayside_envs.signals.control import Control
+from wayside_envs.signals.control import GIVE_WAY, Control
 from wayside_envs.signals.scenario import MAX_PHASES, NONE, Network
 from wayside_envs.signals.sensing import RANGE
 from wayside_envs.signals.simulator import SignalBatch
 
 SPACING = 7.0
 """Metres of road that are drawn for each queued vehicle."""
-STUCK, LONG_WAIT, FULL_QUEUE = 20, 90, 8
-"""Seconds of standing that count as trouble at green and at all; the vehicles a lane that fill a disc."""
+STUCK, LONG_WAIT, FULL_QUEUE, FULL_KERB = 20, 90, 8, 3
+"""Seconds of standing that count as trouble at green and at all; the vehicles a lane or people that fill a disc."""
 MOST_NAMED = 30
 COMPASS = "west", "north", "east", "south"
 
@@ -53,6 +54,12 @@ SIGNAL_STATES = {
     "long wait": State("Long wait", AMBER, "disc", f"A vehicle has stood for over {LONG_WAIT} s. {SHOWS}", True),
     "emergency": State("Emergency", BLUE, "disc", f"An emergency vehicle needs {{rescue}}. {SHOWS}", True),
 }
+CROSSING_STATES = {
+    "green": State("Pedestrians cross", GREEN, "disc"),
+    "waiting": State("Pedestrians wait", TEAL, "disc", "They have red."),
+    "empty": State("No pedestrians", PALE, "hidden"),
+}
+CROSSING_FACTS = {"queue": Fact("Pedestrians waiting"), "room": Fact(""), "since": Fact("The first since", "time")}
 PHASES = [*(f"phase {phase}" for phase in range(MAX_PHASES)), "red all round"]
 SIGNAL_FACTS = QUEUE | {
     "phases": Fact("Phases"),
@@ -64,7 +71,7 @@ SIGNAL_FACTS = QUEUE | {
 
 
 class SignalViewer(Viewer):
-    """The ways are the approaches, the intersections, the lanes and the movements. Queues are what sensors report."""
+    """The ways are the approaches, intersections, crossings, lanes and movements. Queues are what sensors report."""
 
     simulator: SignalBatch
 
@@ -75,8 +82,9 @@ class SignalViewer(Viewer):
         network, control = self.simulator.scenarios[0].network, self.simulator.control(0)
         centres = np.column_stack([network.intersections["x"], -network.intersections["y"]]).astype(float).round(1)
         ends = network.movements[["source", "target"]].tolist()
-        crossings = [[self._lanes[source][-1], self._lanes[target][0]] for source, target in ends]
-        first = len(self._approaches) + len(centres)
+        movements = [[self._lanes[source][-1], self._lanes[target][0]] for source, target in ends]
+        kerbs = (network.crossings.astype(float) * (1, -1)).round(1)
+        first = len(self._approaches) + len(centres) + len(kerbs)
         names = [f"Intersection {name}" for name in network.names]
         lane_names = []
         for lane, way in zip(control.approaches["lane"].tolist(), self._approaches, strict=True):
@@ -84,16 +92,21 @@ class SignalViewer(Viewer):
             side = COMPASS[round(np.arctan2(down, across) / (np.pi / 2)) % 4]
             number = lane - network.first_lane[network.lanes["road"][lane]] + 1
             lane_names.append(f"{names[network.lane_signal[lane]]}, {side} lane {number}")
+        layers = [
+            Layer(lane_names, list(LANE_STATES.values()), Size(3, 3), LANE_FACTS, ("queue", "room")),
+            Layer(names, list(SIGNAL_STATES.values()), Size(11, 7), SIGNAL_FACTS, ("queue", "room")),
+        ]
+        if len(kerbs):
+            owners = network.links["intersection"][network.links["is_walk"]]
+            own = [f"{names[at]}, crossing {place - owners.searchsorted(at) + 1}" for place, at in enumerate(owners)]
+            layers.append(Layer(own, list(CROSSING_STATES.values()), Size(5, 5), CROSSING_FACTS, ("queue", "room")))
         return Chart(
-            ways=[*self._approaches, *centres[:, None], *self._lanes, *crossings],
+            ways=[*self._approaches, *centres[:, None], *kerbs[:, None], *self._lanes, *movements],
             strokes=[
                 Stroke(first + network.first_lane[:-1], PALE, Size(0, 1.5)),
-                Stroke(range(first, first + len(self._lanes) + len(crossings)), PALE, Size(3.2, 0)),
+                Stroke(range(first, first + len(self._lanes) + len(movements)), PALE, Size(3.2, 0)),
             ],
-            layers=[
-                Layer(lane_names, list(LANE_STATES.values()), Size(3, 3), LANE_FACTS, ("queue", "room")),
-                Layer(names, list(SIGNAL_STATES.values()), Size(11, 7), SIGNAL_FACTS, ("queue", "room")),
-            ],
+            layers=layers,
             clock="second",
             landmarks=[
                 Landmark(name if len(name) <= 16 else f"{name[:15]}...", x, y, up=22, right=16)
@@ -134,7 +147,20 @@ class SignalViewer(Viewer):
             "rescue": signals["rescue"],
             "since": self._start + np.maximum(signals["green_since"], 0),
         }
-        return [lanes, intersections]
+        if not len(self.simulator.scenarios[0].network.crossings):
+            return [lanes, intersections]
+        return [lanes, intersections, self._crossings(control, len(queue) + len(signals))]
+
+    def _crossings(self, control: Control, first_way: int) -> dict[str, Any]:
+        links = control.links[control.links["is_walk"]]
+        is_green, waiting = links["light"] >= GIVE_WAY, links["waiting"]
+        return {
+            "state": first_state(CROSSING_STATES, {"green": is_green, "waiting": waiting > 0, "empty": True}),
+            "way": first_way + np.arange(len(links)),
+            "room": FULL_KERB,
+            "queue": waiting,
+            "since": np.where(~is_green & (waiting > 0), self._start + np.maximum(links["called_at"], 0), NONE),
+        }
 
     def _green_for(self, control: Control) -> np.ndarray:
         return (control.clock["now"][0] - control.signals["green_since"])[self._owners]

@@ -13,9 +13,7 @@ WEIGHTS = (-0.4, -0.3, -0.2, 0.1)
 FULL_WAIT, FULL_QUEUE, FULL_TEMPTATION, FULL_THROUGHPUT = 30.0, 10.0, 2.0, 2.5
 """Where each term reaches 1: seconds for each standing vehicle, and then vehicles for each approach."""
 
-LONG_DELAY = 100.0
-"""Beyond this delay for each vehicle, the reward for learning grows only as its logarithm."""
-OWN_DELAY, DOWNSTREAM_DELAY, NEIGHBOUR_DELAY, PEDESTRIAN_WAIT = range(len(PARTS))
+OWN_DELAY, DOWNSTREAM_DELAY, NEIGHBOUR_DELAY, PEDESTRIAN_WAIT, SPILLBACK_DELAY = range(len(PARTS))
 
 
 @kernel
@@ -26,13 +24,15 @@ def earn(control: Control) -> None:
     for index, signal in enumerate(control.signals):
         after = clock.upstream_share * signal.lost_after
         walking = PEDESTRIAN_WEIGHT * clock.interval * _at_kerb(control, signal) if signal.has_crossings else 0.0
-        seconds = signal.lost + after + walking
-        signal.rate = -math.asinh(seconds / steps / (signal.demand + 1) / LONG_DELAY)
+        before = clock.spillback_share * clock.interval * signal.holds_up
+        seconds = signal.lost + after + walking + before
+        signal.rate = -math.asinh(seconds / steps / (signal.demand + 1) / clock.linear_delay)
         kept = 1.0 if signal.partner == index else 1 - clock.neighbour_share
         price = kept * steps * signal.rate / seconds if seconds else 0.0
         signal.earned[OWN_DELAY] += price * signal.lost
         signal.earned[DOWNSTREAM_DELAY] += price * after
         signal.earned[PEDESTRIAN_WAIT] += price * walking
+        signal.earned[SPILLBACK_DELAY] += price * before
         signal.lost, signal.lost_after = 0, 0
     for index, signal in enumerate(control.signals):
         if signal.partner != index:

@@ -56,7 +56,7 @@ def _take_reading(control: Control) -> None:
     is_step = clock.now % STEP == 0
     for gate in control.gates:
         gate.in_step += gate.passed
-        gate.passed, gate.released, gate.held = 0, 0, 0
+        gate.passed = 0
     if is_step and clock.now > 0:
         grade_step(control)
         for gate in control.gates:

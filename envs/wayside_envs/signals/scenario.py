@@ -9,9 +9,12 @@ STEP, YELLOW = 10, 3
 """An episode is a number of steps. Without the controller, a change of phase takes the first `YELLOW` of a step."""
 MAX_RED = 120
 """The longest that anyone waits at red, unless the network's own plan has a longer one."""
+SHORTEST_GREEN, SHORTEST_WALK, LONGEST_GREEN = 5, 7, 50
+"""The usual minimum greens. Under SUMO's logics a fixed green may last from those to the longest, or as planned."""
 NEIGHBOURS = 4
 LOOP_REACH, LOOP_MARGIN = 100.0, 5.0
 """An advance loop lies at most so far before its stop line, and at least so far after the lane's start."""
+AMPLE_STORAGE = 300.0
 MAX_PHASES = 12
 MAX_LANES = 16
 """Of one road."""
@@ -161,6 +164,8 @@ class Network:
     """Of the intersections."""
     clearances: np.ndarray | None = None
     """Beside `gives_way`: how far before its own end each of the two is clear of the other. None stands for 0."""
+    crossings: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.float32))
+    """The middle of each link for pedestrians, as x and y."""
 
     @cached_property
     def first_lane(self) -> np.ndarray:
@@ -189,17 +194,17 @@ class Network:
         return plans
 
     @cached_property
-    def loop_reaches(self) -> np.ndarray:
-        """By lane: how far before its end a loop can lie and count just the vehicles that are bound for it."""
+    def storage(self) -> np.ndarray:
+        """By lane: how far back from its end no way branches off or joins. A longer queue holds up other traffic."""
         sources, targets = self.movements["source"], self.movements["target"]
         is_only = (np.bincount(sources)[sources] == 1) & (np.bincount(targets)[targets] == 1)
         joints = self.movements[is_only & (self.movements["intersection"] == NONE)]
         lengths = self.lanes["length"].copy()
         while True:
             own = self.lanes["length"][joints["target"]] + joints["length"]
-            longer = np.minimum(lengths[joints["source"]] + np.maximum(own, 1), 2 * LOOP_REACH)
+            longer = np.minimum(lengths[joints["source"]] + np.maximum(own, 1), AMPLE_STORAGE)
             if np.array_equal(longer, lengths[joints["target"]]):
-                return np.clip(lengths - LOOP_MARGIN, 0, LOOP_REACH)
+                return lengths
             lengths[joints["target"]] = longer
 
 

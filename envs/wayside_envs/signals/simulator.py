@@ -9,15 +9,17 @@ from pydantic import Field
 from wayside_envs.batch import Scene as AnyScene
 from wayside_envs.batch import SceneBatch, Table
 from wayside_envs.contract import CHOOSING, Rows, Settings, Supply
-from wayside_envs.signals.control import NO_PROGRAM, Control
+from wayside_envs.signals.control import LINEAR_DELAY, NO_PROGRAM, Control
 from wayside_envs.signals.lights import changes_of, save_changes
 from wayside_envs.signals.neighbours import find_partners
 from wayside_envs.signals.observation import SPEC
-from wayside_envs.signals.programs import planned_phases
+from wayside_envs.signals.programs import planned_actions
 from wayside_envs.signals.rows import Losses, metrics
-from wayside_envs.signals.scenario import NONE, STEP, Scenario
+from wayside_envs.signals.scenario import NONE, Scenario
 from wayside_envs.signals.state import Scene, start_scene
 from wayside_envs.signals.stepping import advance
+
+REWARD_OPTIONS = ("upstream_share", "neighbour_share", "spillback_share", "linear_delay")
 
 
 class Options(Settings):
@@ -35,6 +37,10 @@ class Options(Settings):
     """The share of a vehicle's delay that the signal before also pays. It affects learning, not the score."""
     neighbour_share: float = Field(default=0.0, ge=0, le=0.5)
     """The share of its reward that a signal takes from the nearest one within 60 m. It too affects only learning."""
+    spillback_share: float = Field(default=0.0, ge=0, le=1)
+    """The share of a vehicle's wait that the signal after also pays, where its queue fills the road between the two."""
+    linear_delay: float = Field(default=LINEAR_DELAY, ge=1, le=10_000)
+    """Beyond this delay for each vehicle, the reward for learning grows only as its logarithm."""
     engine: Literal["fast", "sumo"] = "fast"
     """What plays a `.sumocfg` in training."""
     referee: Literal["fast", "sumo"] = "sumo"
@@ -46,7 +52,8 @@ class Options(Settings):
 def start_control(scenario: Scenario, options: Options) -> Control:
     control = Control.start(scenario, scenario.has_detectors or options.sensors == "detectors")
     clock = control.clock
-    clock["upstream_share"], clock["neighbour_share"] = options.upstream_share, options.neighbour_share
+    for name in REWARD_OPTIONS:
+        clock[name] = getattr(options, name)
     if options.protocol == "controller" and not (scenario.graded or scenario.is_stepped):
         clock["is_stepped"], clock["interval"] = False, options.interval
     if options.neighbour_share:
@@ -68,13 +75,11 @@ class SignalBatch(SceneBatch[AnyScene]):
         return self.scenes[scene].control  # type: ignore[attr-defined]
 
     def plan_actions(self, rows: Rows) -> np.ndarray:
-        """The phases in which the plans end the next step at their nominal times, where those are allowed."""
         actions = np.zeros(len(rows.scene), np.int64)
-        for scene in np.unique(rows.scene).tolist():
-            control, own = self.control(scene), rows.scene == scene
-            plans, end = control.plans[control.signals["plan"]], int(control.clock["now"][0]) + STEP - 1
-            phases = planned_phases(self.scenarios[scene].network.stages, plans, end)[rows.agent[own]]
-            actions[own] = np.where(rows.mask[own, phases], phases, rows.mask[own].argmax(axis=1))
+        for scene in self.scenes:
+            control, own = self.control(scene), slice(*rows.scene.searchsorted((scene, scene + 1)))
+            plans = control.clock, control.signals, control.plans, self.scenarios[scene].network.stages
+            actions[own] = planned_actions(*plans, rows.agent[own], rows.mask[own])
         self._planned = np.where(rows.status == CHOOSING, actions, NONE)
         return actions
 

@@ -68,28 +68,35 @@ DRIVER = np.dtype(
         ("pace", np.float64),
         ("free_speed", np.float64),  # on its track, were it alone
         ("lost", np.float64),
-        ("charged", np.float64),  # how much of that an intersection has paid for
-        ("top_speed", np.float32),
         ("waited", np.float32),
+        ("width", np.float32),
         ("track", np.int32),
         ("crossed", np.int32),  # the last movement with a signal that it took, while it is on that or the next track
         ("ahead", np.int32),  # its neighbours on the track
         ("behind", np.int32),
         ("at", np.int32),  # in `Traffic.path`
         ("last", np.int32),
-        ("owner", np.int32),  # the intersection that pays for its delay
-        ("came_from", np.int32),  # the last intersection that it crossed
-        ("stop", np.int32),  # its next one in `Script.stops`
-        ("stop_at", np.int32),  # the place of that in `Traffic.path`, or NEVER
+        ("stop_at", np.int32),  # the place of its next stop in `Traffic.path`, or NEVER
         ("dwell_until", np.int32),  # or 0 until it has halted there
-        ("width", np.float32),
-        ("weight", np.float32),  # of its time in the reward
-        ("sighted_at", np.float32),
+        ("is_held", np.bool_),  # by the vehicle ahead, in this second
+        ("is_located", np.bool_),  # whether `gate` and the next three still hold
         ("kind", np.int8),
         ("is_transit", np.bool_),
         ("emergency", np.bool_),
         ("runs_red", np.bool_),
         ("pushy", np.bool_),
+        # What each second reads comes first, so that it takes few lines of the processor's cache.
+        ("gate", np.int32),  # the next movement with a signal, or NONE
+        ("then", np.int32),  # and the one after that
+        ("stop_line", np.float64),  # of the first, from the start of its track
+        ("onward", np.float64),  # from there to that of the second
+        ("charged", np.float64),  # how much of its lost time an intersection has paid for
+        ("owner", np.int32),  # the intersection that pays for its delay
+        ("came_from", np.int32),  # the last intersection that it crossed
+        ("weight", np.float32),  # of its time in the reward
+        ("sighted_at", np.float32),
+        ("top_speed", np.float32),
+        ("stop", np.int32),  # its next one in `Script.stops`
     ],
     align=True,
 )
@@ -133,8 +140,8 @@ class Traffic(NamedTuple):
     """The vehicles that wait to enter, in order of departure."""
     driving: np.ndarray
     """The vehicles on a track."""
-    crossing: np.ndarray
-    """Scratch: the places in `driving` of those that have passed the end of their track."""
+    picked: np.ndarray
+    """Scratch: the places in `driving` of those that are near the end of their track, and then of those beyond it."""
 
 
 class Script(NamedTuple):
@@ -178,7 +185,7 @@ def start_scene(scenario: Scenario, control: Control, record: bool = False) -> S
         path=np.empty(2 * len(scenario.routes), np.int32),
         waiting=np.empty(count, np.int32),
         driving=np.empty(count, np.int32),
-        crossing=np.empty(count, np.int32),
+        picked=np.empty(count, np.int32),
     )
     given = scenario.vehicles, scenario.types, scenario.routes, network.stages, scenario.stops, scenario.walkers
     script = Script(*map(np.ascontiguousarray, (*given, scenario.compliance, scenario.obstructions)))

@@ -159,29 +159,40 @@ def _runs_red(traffic: Traffic, lane: Record, compliance: float) -> bool:
     return driver.runs_red
 
 
-@inline
+@kernel
 def _sense(traffic: Traffic, control: Control) -> None:
-    counters, tracks, legs, count = traffic.counters[0], traffic.tracks, traffic.legs, 0
+    counters, count = traffic.counters[0], 0
     for place in range(counters.driving + counters.waiting):
         is_driving = place < counters.driving
         driver = traffic.drivers[traffic.driving[place] if is_driving else traffic.waiting[place - counters.driving]]
         charge(control.signals, driver)
-        leg = legs[(driver.at + 1) // 2]
-        if leg.signal == NONE or driver.dwell_until:
+        if driver.dwell_until:
             continue
-        sighting, way, onward = control.sightings[count], _way_out(traffic, leg.signal), legs[leg.signal + 1]
-        sighting.movement, sighting.then = way - traffic.first_lane[-1], NONE
-        sighting.distance = max(0, leg.to_signal - driver.position + (tracks[driver.track].length * (driver.at % 2)))
-        if onward.signal != NONE:
-            sighting.then = _way_out(traffic, onward.signal) - traffic.first_lane[-1]
-            sighting.then_distance = sighting.distance + tracks[way].length + onward.to_signal
+        if not driver.is_located:
+            _locate(traffic, driver)
+        sighting, distance = control.sightings[count], max(0, driver.stop_line - driver.position)
+        sighting.movement, sighting.distance, sighting.then = driver.gate, distance, driver.then
+        sighting.then_distance = sighting.distance + driver.onward
         sighting.speed, sighting.waited = driver.speed, driver.waited
         sighting.kind, sighting.emergency = driver.kind, driver.emergency
         sighting.is_transit, sighting.width = driver.is_transit, driver.width
         sighting.was, driver.sighted_at = driver.sighted_at, sighting.distance
-        driver.owner = tracks[way].intersection
-        count += 1
+        count += driver.gate != NONE
     control.clock[0].sighted = count
+
+
+@inline
+def _locate(traffic: Traffic, driver: Record) -> None:
+    """Find its next two signals. Those hold until it passes to another track or chooses more of its path."""
+    tracks, leg = traffic.tracks, traffic.legs[(driver.at + 1) // 2]
+    driver.is_located, driver.gate, driver.then, driver.stop_line, driver.onward = True, NONE, NONE, 0, 0
+    if leg.signal != NONE:
+        way, onward = _way_out(traffic, leg.signal), traffic.legs[leg.signal + 1]
+        driver.gate, driver.owner = way - traffic.first_lane[-1], tracks[way].intersection
+        driver.stop_line = leg.to_signal + tracks[driver.track].length * (driver.at % 2)
+        if onward.signal != NONE:
+            driver.then = _way_out(traffic, onward.signal) - traffic.first_lane[-1]
+            driver.onward = tracks[way].length + onward.to_signal
 
 
 @inline

@@ -14,6 +14,8 @@ BEND = math.radians(30)
 """The largest angle that still counts as straight on."""
 RIGHT_ARROW = 0.5
 """The chance, at an irregularity of 1, that an arm's right turn is also green in phases that it does not cross."""
+CLEARING_PHASE = 0.5
+"""The chance, for each of two joined junctions, of a phase in which the other lets its turning traffic through."""
 
 
 class Arm(NamedTuple):
@@ -33,6 +35,19 @@ class Way(NamedTuple):
     origin: int
     goal: int
     turn: int
+
+
+class Junction(NamedTuple):
+    place: tuple[float, float]
+    arms: list[Arm]
+    ways: list[Way]
+    phases: list[set[Way]]
+    """Empty without a signal."""
+
+    @property
+    def main_street(self) -> tuple[int, ...]:
+        """The arms of the widest through street."""
+        return max(find_axes(self.arms), key=lambda axis: (len(axis), len(self.arms[axis[0]].leaving)))
 
 
 def find_ways(arms: list[Arm]) -> list[Way]:
@@ -96,6 +111,26 @@ def find_phases(
                     if not any(conflict(way, other) for other in phase):
                         phase.add(way)
     return phases + [set()] * (len(phases) < 2)
+
+
+def join_phases(one: Junction, other: Junction, rng: np.random.Generator) -> list[Junction]:
+    """The two with phases of the same number, in which the street between them has green at both or at neither."""
+    bearing = math.atan2(other.place[1] - one.place[1], other.place[0] - one.place[0])
+
+    def by_street(junction: Junction) -> tuple[list[set[Way]], list[set[Way]]]:
+        is_along = [abs(math.sin(arm.bearing - bearing)) < math.sin(BEND) for arm in junction.arms]
+        along = [phase for phase in junction.phases if any(is_along[way.origin] for way in phase if way.turn != RIGHT)]
+        return [phase for phase in junction.phases if phase not in along], along
+
+    (across, along), (other_across, other_along) = by_street(one), by_street(other)
+    pairs = [
+        (own[min(at, len(own) - 1)], others[min(at, len(others) - 1)])
+        for own, others in ((across, other_across), (along, other_along))
+        for at in range(max(len(own), len(others)))
+    ]
+    clearing = (across[0], other_along[0]), (along[0], other_across[0])
+    pairs += [pair for pair in clearing if rng.random() < CLEARING_PHASE]
+    return [junction._replace(phases=[pair[side] for pair in pairs]) for side, junction in enumerate((one, other))]
 
 
 def find_crossings(arms: list[Arm], phases: list[set[Way]], is_exclusive: bool) -> list[int]:

@@ -11,12 +11,13 @@ from wayside_envs.signals.generators.junctions import (
     LEFT,
     STRAIGHT,
     Arm,
+    Junction,
     Way,
     conflict,
-    find_axes,
     find_crossings,
     find_phases,
     find_ways,
+    join_phases,
 )
 from wayside_envs.signals.generators.settings import NetworkSettings
 from wayside_envs.signals.generators.streets import Point, Street, lay_out
@@ -31,6 +32,7 @@ WAITING_POINT = 0.35
 """How far across a signalised junction a left-turner waits for a gap."""
 WALKING_SPEED, LONGEST_CLEARANCE = 1.4, 12
 """Pedestrians get the time to cross, or on a wide street to reach its middle."""
+JOINED_WITHIN = 100.0
 
 
 class Layout(NamedTuple):
@@ -43,7 +45,7 @@ class Layout(NamedTuple):
 
 def build_network(settings: NetworkSettings, rng: np.random.Generator) -> Layout:
     irregularity, pockets = pick(settings.irregularity, rng), pick(settings.pockets, rng)
-    kerbs = rng.spawn(1)[0]
+    kerbs, joins = rng.spawn(2)
     crossings, exclusive = pick(settings.crossings, kerbs), pick(settings.exclusive, kerbs)
     town, site = lay_out(settings, irregularity, rng), _Site()
     radius: dict[Point, float] = defaultdict(float)
@@ -61,14 +63,34 @@ def build_network(settings: NetworkSettings, rng: np.random.Generator) -> Layout
         for side, (leaving, _), (_, entering) in zip(sides, roads, roads[::-1], strict=True):
             bearing = math.atan2(side.end[1] - side.start[1], side.end[0] - side.start[0])
             arms[side.start].append(Arm(bearing, entering, leaving, len(entering) > street.lanes))
+    junctions = {}
     for place, has_signal in town.junctions.items():
         around = sorted(arms[place], key=lambda arm: arm.bearing)
         ways = find_ways(around)
         phases = find_phases(around, ways, settings.phasing, irregularity, rng) if has_signal else []
-        has_crossings = has_signal and kerbs.random() < crossings
-        walks = find_crossings(around, phases, kerbs.random() < exclusive) if has_crossings else []
-        site.add_junction(place, around, ways, phases, walks)
+        junctions[place] = Junction(place, around, ways, phases)
+    for group in _by_controller(junctions, town.streets, pick(settings.joined, joins), joins):
+        walks: list[list[int]] = [[] for _ in group]
+        if group[0].phases and kerbs.random() < crossings:
+            is_exclusive = kerbs.random() < exclusive
+            walks = [find_crossings(junction.arms, junction.phases, is_exclusive) for junction in group]
+        for junction, own in zip(group, walks, strict=True):
+            site.add_junction(junction, own)
+        if group[0].phases:
+            site.add_signal(group)
     return Layout(*site.finish(settings.left_hand), irregularity)
+
+
+def _by_controller(
+    junctions: dict[Point, Junction], streets: list[Street], joined: float, rng: np.random.Generator
+) -> list[list[Junction]]:
+    """Each junction alone, or with the one whose signal it shares."""
+    groups = {place: [junction] for place, junction in junctions.items()}
+    for start, end, *_ in streets:
+        are_free = all(len(groups.get(place, ())) == 1 and junctions[place].phases for place in (start, end))
+        if are_free and math.dist(start, end) < JOINED_WITHIN and rng.random() < joined:
+            groups[start] = join_phases(junctions[start], groups.pop(end)[0], rng)
+    return [*groups.values()]
 
 
 class _Site:
@@ -82,6 +104,7 @@ class _Site:
         self.gives_way: list[tuple[int, int]] = []
         self.intersections: list[tuple] = []
         self.links: list[tuple] = []
+        self.crossings: list[complex] = []
         self.rivals: list[tuple[int, int, bool]] = []
 
     def add_direction(self, street: Street, head_room: float, tail_room: float, pocket: float) -> tuple[range, range]:
@@ -106,11 +129,9 @@ class _Site:
             self.points += [origin, origin + heading * length]
         return range(len(self.lanes) - lanes, len(self.lanes))
 
-    def add_junction(
-        self, place: Point, arms: list[Arm], ways: list[Way], phases: list[set[Way]], walks: list[int]
-    ) -> None:
-        """Without phases it has no signal, and the widest through street has priority."""
-        main = max(find_axes(arms), key=lambda axis: (len(axis), len(arms[axis[0]].leaving)))
+    def add_junction(self, junction: Junction, walks: list[int]) -> None:
+        """Its lights belong to the signal that is added next. Without any, the main street has priority."""
+        (_, arms, ways, phases), main = junction, junction.main_street
         rank = {way: (not phases and way.origin not in main, way.turn) for way in ways}
         numbers = {way: len(self.movements) + index for index, way in enumerate(ways)}
         lights: dict[tuple[int, int], tuple[Way, int, int]] = {}
@@ -130,7 +151,11 @@ class _Site:
             self.gives_way += [(numbers[way], numbers[foe]) for foe in foes]
         if phases:
             self._add_links(arms, [*lights.values()], walks)
-            self.intersections.append((*place, len(phases), MAX_RED, min(len(arms[main[0]].leaving), 3) - 1))
+
+    def add_signal(self, group: list[Junction]) -> None:
+        lanes = len(group[0].arms[group[0].main_street[0]].leaving)
+        place, phases = np.mean([one.place for one in group], axis=0), max(len(one.phases) for one in group)
+        self.intersections.append((*place, phases, MAX_RED, min(lanes, 3) - 1))
 
     def _add_links(self, arms: list[Arm], lights: list[tuple[Way, int, int]], walks: list[int]) -> None:
         """One for the ways from each arm to each other, and one for each crossing."""
@@ -139,6 +164,7 @@ class _Site:
         for arm, green in zip(arms, walks, strict=False):
             seconds = math.ceil(LANE_WIDTH * (len(arm.entering) + len(arm.leaving)) / WALKING_SPEED)
             self.links.append((signal, green, green, 0, 0, 0, min(seconds, LONGEST_CLEARANCE), 0, 0, True))
+            self.crossings.append((self.points[2 * arm.entering[0] + 1] + self.points[2 * arm.leaving[0]]) / 2)
         for one, (way, green, _) in enumerate(lights, first):
             met = [other for other, light in enumerate(lights, first) if conflict(way, light[0])]
             self.rivals += [(one, other, not green & self.links[other][1]) for other in met]
@@ -147,10 +173,11 @@ class _Site:
                 self.rivals += [(one, crossing, is_foe), (crossing, one, is_foe)]
 
     def finish(self, left_hand: bool) -> tuple[Network, np.ndarray]:
-        movements, points = np.array(self.movements, MOVEMENT), np.array(self.points)
+        movements, places = np.array(self.movements, MOVEMENT), np.array(self.points + self.crossings)
         lanes, intersections = np.array(self.lanes, LANE), np.array(self.intersections, INTERSECTION)
         if left_hand:
-            points, intersections["x"] = -points.conjugate(), -intersections["x"]
+            places, intersections["x"] = -places.conjugate(), -intersections["x"]
+        points = np.column_stack([places.real, places.imag]).astype(np.float32)
         order = movements["source"].argsort(kind="stable")
         gives_way = order.argsort()[np.array(self.gives_way, np.int32).reshape(-1, 2)]
         network = Network(
@@ -162,7 +189,8 @@ class _Site:
             links=np.array(self.links, LINK),
             rivals=np.array(sorted(self.rivals), RIVAL),
             neighbours=find_neighbours(lanes, movements, len(intersections)),
-            points=np.column_stack([points.real, points.imag]).astype(np.float32),
+            points=points[: len(self.points)],
             names=tuple(map(str, range(len(self.intersections)))),
+            crossings=points[len(self.points) :],
         )
         return network, np.array(self.turns)[order]

@@ -35,6 +35,8 @@ class NetworkSettings(Settings):
     """How a street's two directions share the green, drawn for each street at each signal."""
     irregularity: Ranged[Share] = 0.0
     """How common missing arms, fifth arms, junctions without a signal, right-turn arrows and uneven traffic are."""
+    joined: Ranged[Share] = 0.0
+    """The chance that two signals within 100 m of each other are one, with stop lines at both junctions."""
     crossings: Ranged[Share] = 0.0
     """The share of the signals that have a pedestrian crossing on each arm."""
     exclusive: Ranged[Share] = 0.0
@@ -81,6 +83,8 @@ class GeneratorSettings(NetworkSettings):
     """The share of the vehicles that are buses, which stop in their lane on some roads."""
     sublanes: Ranged[Share] = 0.0
     """The chance that an episode's bikes filter through queues and ride abreast."""
+    pushy: Ranged[Share] = 0.0
+    """The share of drivers who enter a junction as long as the vehicles beyond it still move, and so may block it."""
     uncontrolled: Ranged[Share] = 0.0
     """The chance that an episode has the tasks' protocol and no controller, so that a policy learns that too."""
     detectors: Ranged[Share] = 0.0

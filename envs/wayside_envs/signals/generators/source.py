@@ -84,6 +84,7 @@ class GeneratedSource:
             walkers=_draw_walkers(pick(settings.pedestrians, more), settings.steps * STEP, network, more),
             has_detectors=more.random() < pick(settings.detectors, more),
             is_stepped=more.random() < pick(settings.uncontrolled, more),
+            pushy=pick(settings.pushy, more),
             compliance=_draw_compliance(pick(settings.compliance, rng), settings.steps, len(network.names), rng),
             obstructions=_draw_obstructions(pick(settings.obstructions, rng), settings.steps, network, rng),
             noise=pick(settings.noise, rng),

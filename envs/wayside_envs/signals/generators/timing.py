@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wayside_envs.signals.scenario import MAX_PHASES, NONE, STAGE, Network, group_starts
+from wayside_envs.signals.scenario import MAX_PHASES, NONE, SHORTEST_WALK, STAGE, Network, group_starts
 from wayside_envs.signals.waits import with_planned_waits
 
 HEADWAY, SPACING = 1.35, 7.5
@@ -14,7 +14,6 @@ YIELDING_RATE = 0.25
 """The share of that flow which a movement reaches while it gives way."""
 START_UP = 1
 """Each phase loses this, and the time between two greens."""
-WALK = 7
 SHORTEST_CYCLE, LONGEST_CYCLE = 30, 120
 BUSY = 0.9
 """The quantile of the intersections that sets the load and the cycle."""
@@ -59,7 +58,7 @@ def saturation(network: Network, ratios: np.ndarray, timings: Timings) -> float:
 def _walk_times(network: Network, timings: Timings) -> np.ndarray:
     """By intersection and phase: the green that it takes for its crossings to be walked and cleared, or 0."""
     times, links = np.zeros((len(network.intersections), MAX_PHASES), int), network.links[network.links["is_walk"]]
-    needs = WALK + np.maximum(links["clearance"] - timings.clearance, 0)
+    needs = SHORTEST_WALK + np.maximum(links["clearance"] - timings.clearance, 0)
     np.maximum.at(times, links["intersection"], needs[:, None] * (links["green"][:, None] >> np.arange(MAX_PHASES) & 1))
     return times
 
@@ -83,11 +82,11 @@ def with_plans(network: Network, ratios: np.ndarray, timings: Timings) -> Networ
     stages, places = np.zeros(used.sum(), STAGE), network.intersections
     (stages["intersection"], stages["phase"]), stages["yellow"] = used.nonzero(), timings.clearance
     stages["green"] = stages["shortest"] = stages["longest"] = greens[used]
-    stages["walk"] = ((greens - walks + WALK) * (walks > 0))[used]
+    stages["walk"] = ((greens - walks + SHORTEST_WALK) * (walks > 0))[used]
     speed = PROGRESSION * float(network.lanes["speed"].mean())
     stages["offset"] = ((abs(places["x"]) + places["y"]) / speed % cycle)[stages["intersection"]]
     links = network.links.copy()
     for name, seconds in timings._asdict().items():
         links[name][~links["is_walk"]] = seconds
-    links["min_green"][links["is_walk"]] = WALK
+    links["min_green"][links["is_walk"]] = SHORTEST_WALK
     return with_planned_waits(replace(network, stages=stages, links=links))

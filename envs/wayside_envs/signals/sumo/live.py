@@ -7,6 +7,7 @@ import numpy as np
 
 from wayside_envs.batch import Table
 from wayside_envs.contract import Policy, Rows
+from wayside_envs.errors import InputError
 from wayside_envs.signals.control import NEVER, NO_PROGRAM
 from wayside_envs.signals.controller import take_choices
 from wayside_envs.signals.lights import Change
@@ -30,6 +31,8 @@ class LiveController:
     """
 
     def __init__(self, sumo: Any, policy: Policy, options: Options) -> None:
+        if sumo.vehicle.getIDCount() or sumo.person.getIDCount():
+            raise InputError("attach the controller while the roads are empty, since it sets its first lights at once")
         self._sumo, self._policy = sumo, policy
         self._begin = self._time = sumo.simulation.getTime()
         switched = {one.junctionID for one in elements(sumo, "wautJunction", "additional-files")}

@@ -5,6 +5,8 @@ from collections import defaultdict
 from itertools import accumulate, permutations
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from wayside_envs.errors import InputError
 from wayside_envs.signals.scenario import MAX_PHASES
 from wayside_envs.signals.sumo.programs import GREEN, Program
@@ -23,6 +25,7 @@ class Plan(NamedTuple):
     stages: list[tuple]
     links: list[tuple]
     rivals: list[tuple[int, int, bool]]
+    crossings: list[np.ndarray]
 
 
 def crossings_of(sumo: Any, signal: str) -> dict[int, list[str]]:
@@ -55,7 +58,8 @@ def read_plan(sumo: Any, signal: str, programs: list[Program]) -> Plan | None:
         ]
         links.append((*bits, *strictest(timings, index in crossings), 0, index in crossings))
     stages = [stage for program in programs for stage in _stages(program, [*phases], driven, [*crossings])]
-    return Plan(states, stages, links, _rivals(programs, meeting, driven, [*crossings]))
+    middles = [np.mean(sumo.lane.getShape(lanes[0]), axis=0) for lanes in crossings.values()]
+    return Plan(states, stages, links, _rivals(programs, meeting, driven, [*crossings]), middles)
 
 
 def _look(state: str, links: list[int]) -> str:

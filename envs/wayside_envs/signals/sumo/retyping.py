@@ -3,17 +3,16 @@
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
+from wayside_envs.signals.scenario import LONGEST_GREEN, SHORTEST_GREEN, SHORTEST_WALK
 from wayside_envs.signals.sumo.plans import crossings_of
 from wayside_envs.signals.sumo.programs import GREEN, STATIC, road_signals, running_logic
-from wayside_envs.signals.sumo.timings import AMPLE_GREEN, AMPLE_WALK
 
-LONGEST_GREEN = 50
-FIXED_UP_TO = 5.5
+FIXED_UP_TO = SHORTEST_GREEN + 0.5
 """A green no longer than this is part of a change."""
 
 
 def write_retyped(sumo: Any, logic_type: str, path: str) -> None:
-    """Each main green for vehicles may then last from its minimum to 50 s, or as long as planned."""
+    """Each main green for vehicles may then last from its minimum to the longest, or as long as planned."""
     root = Element("additional")
     for signal in road_signals(sumo):
         logic, walks = running_logic(sumo, signal), set(crossings_of(sumo, signal))
@@ -24,6 +23,6 @@ def write_retyped(sumo: Any, logic_type: str, path: str) -> None:
             element = SubElement(program, "phase", duration=str(phase.duration), state=phase.state)
             lit = {link for link, letter in enumerate(phase.state) if letter in GREEN}
             if phase.duration > FIXED_UP_TO and "y" not in phase.state and not lit <= walks:
-                element.set("minDur", str(min(AMPLE_WALK if lit & walks else AMPLE_GREEN, phase.duration)))
+                element.set("minDur", str(min(SHORTEST_WALK if lit & walks else SHORTEST_GREEN, phase.duration)))
                 element.set("maxDur", str(max(LONGEST_GREEN, phase.duration)))
     ElementTree(root).write(path, encoding="utf-8")

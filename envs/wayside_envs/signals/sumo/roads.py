@@ -62,6 +62,7 @@ def read_network(sumo: Any, programs: dict[str, list[Program]]) -> tuple[Network
         points=np.concatenate(shapes).astype(np.float32),
         names=tuple(plans),
         clearances=_clearances(net, links, gives_way),
+        crossings=np.array([at for plan in plans.values() for at in plan.crossings], np.float32).reshape(-1, 2),
     )
     return with_planned_waits(network), Wiring(tuple(edge.getID() for edge in roads), firsts, _ways(links, plans))
 

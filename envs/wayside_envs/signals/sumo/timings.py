@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from wayside_envs.signals.scenario import YELLOW
+from wayside_envs.signals.scenario import SHORTEST_GREEN, SHORTEST_WALK, YELLOW
 from wayside_envs.signals.sumo.programs import GREEN, Interval
 
-AMPLE_GREEN, AMPLE_WALK = 5, 7
-"""A plan's longer green is for its traffic and no minimum, unless it is the `minDur` of an actuated phase."""
 AMPLE_CLEARANCE, AMPLE_WALK_CLEARANCE, WALKING_SPEED = 8, 12, 1.2
-"""The same for the time until a rival's green, unless the change itself or the walk across takes longer."""
+"""A longer time until a rival's green is no clearance, unless the change itself or the walk across takes that long."""
 
 
 class Timing(NamedTuple):
@@ -35,7 +33,8 @@ def read_timing(intervals: list[Interval], link: int, rivals: set[int], crossing
         ample = max(AMPLE_WALK_CLEARANCE, crossing_length / WALKING_SPEED) if crossing_length else AMPLE_CLEARANCE
         clearances.append(min([max(ample, change), *_rivals_start(onward, rivals)]))
         green = list(takewhile(lambda one: _is_green(one, link), reversed(onward)))
-        least = min(sum(one.longest for one in green), AMPLE_WALK if crossing_length else AMPLE_GREEN)
+        # A longer green is for the plan's traffic and no minimum, unless it is the `minDur` of an actuated phase.
+        least = min(sum(one.longest for one in green), SHORTEST_WALK if crossing_length else SHORTEST_GREEN)
         greens.append(max([least, *(one.shortest for one in green if one.shortest < one.longest)]))
     yellow = min(filter(None, yellows), default=0)
     return Timing(math.ceil(yellow), math.ceil(max(min(clearances), yellow)), math.ceil(min(greens)))
@@ -44,7 +43,7 @@ def read_timing(intervals: list[Interval], link: int, rivals: set[int], crossing
 def strictest(timings: list[Timing], is_walk: bool) -> Timing:
     """Over the programs of an episode. A link whose green ends in none of them gets the usual times."""
     timing = Timing(*map(max, zip(*timings, strict=True)))
-    usual = Timing(0, AMPLE_WALK_CLEARANCE, AMPLE_WALK) if is_walk else Timing(YELLOW, YELLOW, AMPLE_GREEN)
+    usual = Timing(0, AMPLE_WALK_CLEARANCE, SHORTEST_WALK) if is_walk else Timing(YELLOW, YELLOW, SHORTEST_GREEN)
     return timing if timing.min_green else usual
 
 
