@@ -98,6 +98,23 @@ def test_queues_grow_only_at_the_lanes_that_never_get_green():
     assert state_names(recording, 1)[-1, 0] in ("Long wait", "Emergency")
 
 
+def test_pedestrians_are_drawn_at_their_crossings_for_as_long_as_they_wait():
+    domain = domain_of("signals/easy")
+    settings = {"rows": 1, "columns": 1, "crossings": 1, "pedestrians": 300, "steps": 60}
+    scenario, options = domain.sources(settings, None)[0].draw(0), domain.options(protocol="resco")
+    simulator = domain.referee(scenario, options)
+    camera = Camera(viewer_of(domain)(simulator))
+    metrics = play_out(domain, options, camera, domain.baselines["fixed-time"](simulator, 0))
+    recording = camera.recording
+    waiting, names = series(recording, 2, "queue"), state_names(recording, 2)
+    assert 10 * waiting.sum() / len(scenario.walkers) == pytest.approx(metrics["pedestrian_wait"], rel=0.15)
+    assert ((waiting > 0) == (names == "Pedestrians wait")).all() and "Pedestrians cross" in names
+    centre, *kerbs = (
+        np.ravel(recording.chart.ways[int(way)]) for at in (1, 2) for way in series(recording, at, "way")[0]
+    )
+    assert [np.hypot(*(kerb - centre)) for kerb in kerbs] == pytest.approx([10.4] * 4, abs=0.2)
+
+
 def test_the_parcels_that_reach_retail_add_up_to_what_was_delivered():
     _, camera, metrics = filmed("logiflow/hard", "pull")
     dest, volume = (series(camera.recording, 0, key)[-1] for key in ("dest", "volume"))

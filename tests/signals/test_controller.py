@@ -37,6 +37,13 @@ JUNCTIONS = {
     "networks": 1000,
     "steps": 120,
 }
+JOINED = JUNCTIONS | {
+    "columns": 2,
+    "spacing": [30, 90],
+    "joined": 1,
+    "phasing": ["permissive", "lagging"],
+    "all_red": 0,
+}
 
 
 def stubborn(simulator, seed):
@@ -84,8 +91,8 @@ def longest_kerb_wait(given, shown):
     ("policy", "interval"), [(random_policy, 1), (random_policy, 10), (stubborn, 2), (spiteful, 2), (first_release, 5)]
 )
 def test_every_timing_and_bound_holds_whatever_the_policy(policy, interval):
-    (source,) = SIGNALS.sources(JUNCTIONS, SIGNALS.options())
-    scenarios = [source.draw(seed) for seed in range(400 if THOROUGH else 30)]
+    single, joined = (SIGNALS.sources(settings, SIGNALS.options())[0] for settings in (JUNCTIONS, JOINED))
+    scenarios = [(single if seed % 4 else joined).draw(seed) for seed in range(500 if THOROUGH else 40)]
     simulator, results = play_out(policy, *scenarios, interval=interval)
     for number, (given, metrics) in enumerate(zip(scenarios, results, strict=True)):
         shown, links = simulator.scenes[number].shown, given.network.links

@@ -36,10 +36,11 @@ def cross(network, one, other):
     return sides(*line(one), line(other)) < -1e-6 and sides(*line(other), line(one)) < -1e-6
 
 
-def test_networks_are_sound_and_of_many_shapes():
+@pytest.mark.parametrize("sharing", [0, 1])
+def test_networks_are_sound_and_of_many_shapes(sharing):
     arms, phase_counts = set(), set()
     for seed in range(40):
-        town = draw(seed, **VARIED, phasing=SCHEMES, spacing=[30, 400])
+        town = draw(seed, **VARIED, phasing=SCHEMES, spacing=[30, 400], joined=sharing, side_streets=0.3 * sharing)
         network, movements = town.network, town.network.movements
         roads = network.lanes["road"]
         joined = set(zip(roads[movements["source"]], roads[movements["target"]], strict=True))
@@ -54,7 +55,7 @@ def test_networks_are_sound_and_of_many_shapes():
             assert (own["green"] & planned).all() and own["green"].max() < 1 << phases <= 1 << MAX_PHASES
             arms.add(len(set(roads[own["source"]])))
             phase_counts.add(phases)
-    assert arms == {3, 4, 5}
+    assert arms >= {3, 4, 5, 7, 8} if sharing else arms == {3, 4, 5}
     assert phase_counts >= {2, 3, 4, 5, 6, 8}
 
 
@@ -69,6 +70,33 @@ def test_no_two_protected_movements_cross(scheme):
     crossing = [(a, b) for a, b in crossing if not (a["wait_at"] and b["wait_at"])]
     assert len(crossing) > 20
     assert not any(a["protected"] & b["protected"] for a, b in crossing)
+
+
+def test_joined_junctions_share_a_signal_that_has_a_phase_for_going_through_both():
+    settings = {"rows": 1, "columns": 2, "pockets": 0, "phasing": SCHEMES[:3], "steps": 1, "joined": 1}
+    assert draw(**settings, spacing=150).agent_count == 2
+    for seed in range(10):
+        town = draw(seed, **settings, spacing=50)
+        ways = town.network.movements
+        straight = ways[ways["speed"] == np.float32(13.9)]
+        through = [(a["green"], b["green"]) for a in straight for b in straight if a["target"] == b["source"]]
+        assert town.agent_count == 1 and len(through) == 4 and any(a & b for a, b in through)
+
+
+def test_side_streets_have_one_lane_little_traffic_and_no_signal():
+    town = draw(rows=1, columns=3, lanes=2, pockets=0, side_streets=1)
+    entries = np.bincount(town.routes[town.vehicles["first_leg"]], minlength=len(town.network.first_lane) - 1)
+    lanes = np.diff(town.network.first_lane)
+    side, main = (entries[(entries > 0) & (lanes == count)] for count in (1, 2))
+    assert (town.agent_count, len(side), len(main)) == (1, 4, 4)
+    assert side.mean() / main.mean() == pytest.approx(0.1, rel=0.2)
+
+
+def test_close_pairs_and_pushy_drivers_leave_the_rest_of_a_town_as_it_is():
+    usual, close = draw(rows=2, columns=3, steps=9), draw(rows=2, columns=3, steps=9, close_pairs=1, pushy=0.5)
+    places = close.network.intersections
+    assert all(30 <= gap <= 50 for gap in np.diff(places["x"][:3])) and (usual.pushy, close.pushy) == (0, 0.5)
+    assert np.array_equal(places[["y", "phases"]], usual.network.intersections[["y", "phases"]])
 
 
 def test_left_hand_traffic_is_the_mirror_image():

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from crossings import crossroads, hold, network, scenario, start
+from crossings import ACROSS, crossroads, hold, network, scenario, start
 from wayside_envs.batch import Table
 from wayside_envs.contract import Rows
 from wayside_envs.signals.baselines import actuated, max_pressure
@@ -31,8 +31,8 @@ def sense(roads, sightings, now=10, passed=0, compliance=1, **changes):
     return control, rows
 
 
-def by_phase(rows, name):
-    return phase_feature(rows.observation, name)[0, :2].astype(float).round(2).tolist()
+def by_phase(rows, name, signal=0):
+    return phase_feature(rows.observation, name)[signal, :2].astype(float).round(2).tolist()
 
 
 def test_a_queue_at_red_loses_the_change_and_one_at_green_does_not():
@@ -114,6 +114,56 @@ def test_the_signal_before_pays_its_share():
     assert parts["downstream_delay"] == pytest.approx([rows.reward[0], 0])
 
 
+def two_signals(between, second=1):
+    """Movement 0 of the first leads over a road of this length to movement 2, which has green in phase 1."""
+    movements = [(0, 2, 0, 1, 1), (1, 3, 0, 2, 2), (2, 4, second, 2, 2)]
+    return network([300, 300, between, 100, 100], movements, phases=(2, 2)[: second + 1])
+
+
+@pytest.mark.parametrize("between", [20, 290])
+def test_the_signal_after_pays_for_those_whom_its_queue_keeps_back(between):
+    share = 0.5 * (3 * 7.5 / (ACROSS + between)) ** 2
+    given = scenario(two_signals(between), [*[(0, [2, 4])] * 3, *[(0, [0, 2, 4])] * 6], 30)
+    simulator, _ = start(given, spillback_share=0.5)
+    hold(simulator, [1, 0], 10)
+    parts = dict(zip(SPEC.reward_parts, hold(simulator, [1, 0], 1).reward_parts.T, strict=True))
+    assert parts["spillback_delay"] / parts["own_delay"] == pytest.approx([0, share * 6 / 3], rel=1e-3)
+
+
+def test_the_reward_is_linear_up_to_the_delay_that_is_set():
+    simulator, _ = start(scenario(crossroads(40), [(0, [1, 3])] * 30, 30), linear_delay=20)
+    assert hold(simulator, 0, 20).reward[0] == pytest.approx(-math.asinh(30 * 10 / (1 + 1) / 20))
+
+
+def test_a_signal_sees_whether_a_short_road_has_room_and_when_vehicles_will_come_along_it():
+    def seen(way):
+        return sense(two_signals(way), [(0, at, 2, at + way, 0, 0, *A_CAR) for at in (1, 8.5, 16, 23.5)])[1]
+
+    near, far = seen(30), seen(300)
+    # They take a quarter of the way each, and come after 2.8, 4.7, 6.7 and 8.7 seconds.
+    assert (by_phase(near, "overfills"), by_phase(far, "overfills")) == ([0 + 0 + 0.5 + 1, 0], [0, 0])
+    assert (by_phase(near, "short_red"), by_phase(far, "short_red")) == ([2.37, 0], [0.25, 0])
+    assert [by_phase(near, name, 1) for name in ("coming_6", "coming_12")] == [[0, 2], [0, 4]]
+    assert by_phase(far, "coming_24", 1) == [0, 0]
+
+
+def test_a_second_stop_line_of_the_same_signal_counts_with_the_light_that_the_phase_would_give_it():
+    _, rows = sense(two_signals(100, second=0), [(movement, 1, 2, 101, 0, 0, *A_CAR) for movement in (0, 1)])
+    assert (by_phase(rows, "short_red"), by_phase(rows, "short_green")) == ([0.25, 0], [0, 0.25])
+
+
+def test_a_signal_sees_who_would_have_to_give_way_at_the_next():
+    roads = network([300, 300, 90, 99, 99], [(0, 2, 0, 1, 1), (1, 3, 0, 2, 2), (2, 4, 1, 3, 2)], phases=(2, 2))
+    _, rows = sense(roads, [(0, 1, 2, 101, 0, 0, *A_CAR)])
+    assert by_phase(rows, "short_yielding") == by_phase(rows, "short_green") == [0.25, 0]
+
+
+def test_a_queue_beyond_the_start_of_its_pocket_overflows():
+    roads = network([200, 30, 30, 99, 99], [(0, 1), (0, 2), (1, 3, 0, 1, 1), (2, 4, 0, 2, 2)])
+    _, rows = sense(roads, [*queue(2, 2), *queue(3, 7)])
+    assert (by_phase(rows, "spilling"), by_phase(rows, "overflow")) == ([0.25, 1], [0, 3])
+
+
 def test_the_rate_counts_the_time_of_the_change():
     _, rows = sense(crossroads(), [*queue(0, 2), *queue(1, 4)])
     # Those at green leave after 1 and 3 seconds, and those at red after 4, 6, 8 and 10. A bin ends 2 s after it starts.
@@ -165,7 +215,7 @@ def test_pedestrians_are_seen_and_paid_for_and_a_button_tells_only_of_one():
         return hold(start(given, sensors=sensors)[0], 0, 2)
 
     assert (by_phase(rows("vehicles"), "walkers"), by_phase(rows("detectors"), "walkers")) == ([0, 3], [0, 1])
-    assert rows("vehicles").reward_parts[0] == pytest.approx([0, 0, 0, -math.asinh(0.5 * 3 * 10 / 100)])
+    assert rows("vehicles").reward_parts[0] == pytest.approx([0, 0, 0, -math.asinh(0.5 * 3 * 10 / 100), 0])
 
 
 def test_the_features_are_what_their_names_say():

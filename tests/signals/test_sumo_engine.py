@@ -225,6 +225,16 @@ wayside_control.main([{str(config)!r}, "--seed=0", "-a", "../log.xml"])"""
     assert shown == saved(tmp_path / "ours", "A") and len(shown) > 20
 
 
+def test_an_export_does_not_take_over_the_lights_under_traffic(config):
+    script = f"""import libsumo
+from wayside_envs.signals.sumo.live import LiveController
+libsumo.start(["sumo", "-c", {str(config)!r}])
+libsumo.simulationStep(130)
+LiveController(libsumo, None, None)"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert "InputError: attach the controller while the roads are empty" in result.stderr
+
+
 def test_sumo_plays_no_generated_network():
     (source,) = SIGNALS.sources("easy", Options())
     with pytest.raises(InputError, match=r"SUMO plays only SUMO"):

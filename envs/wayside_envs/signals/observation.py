@@ -85,6 +85,7 @@ PHASE_SCALES = {
     "overflow": 6,  # queued vehicles beyond that point
     "short_green": 3,  # as `meets_green`, the shorter the road the more. A light of its own counts as in this phase.
     "short_red": 3,
+    "short_yielding": 1,  # those of `short_green` that would have to give way there
     "overfills": 2,  # those that would meet red there, and find no room
 }
 """An action's features, each with the value that is squashed to 1."""
@@ -93,7 +94,7 @@ PHASE_SCALES = {
     LONGEST, LANES, BLOCKED, STALLED, FREED, WAITED, LONGEST_WAIT, MEETS_GREEN, MEETS_RED, NO_ROOM, PRESSURE, RELEASED,
     HELD, USAGE, OBSTRUCTED, EMERGENCY, CHANGE_TIME, BY_4, BY_6, BY_8, BY_14, RATE, RATE_SPAN, CUT_SOON, TRANSIT,
     WALKERS, WALK_DUE, RED_FOR, COMING_6, COMING_12, COMING_24, HELD_NEAR, HOLDS_UP, SPILLING, OVERFLOW, SHORT_GREEN,
-    SHORT_RED, OVERFILLS,
+    SHORT_RED, SHORT_YIELDING, OVERFILLS,
 ) = range(len(PHASE_SCALES))  # fmt: skip
 
 TOTAL_SCALES = {
@@ -404,9 +405,11 @@ def _add_room(control: Control, sighting: Record, ahead: int, phase: int, out: n
     """Whether a vehicle would have to stop on a short road, where it may block the junction behind it."""
     later, way, start = control.gates[sighting.then], way_on(sighting), _start(phase)
     is_own = later.intersection == control.gates[sighting.movement].intersection
-    goes_on = has(later.green, phase) if is_own else is_green(control, later)
+    shown = phase if is_own else control.signals[later.intersection].phase
+    goes_on = has(later.green, shown)
     taken = control.approaches[later.approach].end - control.approaches[later.approach].first + ahead + 1
     out[start + (SHORT_GREEN if goes_on else SHORT_RED)] += shortness(way)
+    out[start + SHORT_YIELDING] += shortness(way) * (goes_on and not has(later.protected, shown))
     out[start + OVERFILLS] += min(max(2 * taken * SPACING / way - 1, 0), 1) * (not goes_on)
 
 

@@ -31,17 +31,17 @@ class Pattern(NamedTuple):
 
 def draw_pattern(layout: Layout, turning: Any, rng: np.random.Generator) -> Pattern:
     network, roads = layout.network, len(layout.network.first_lane) - 1
-    widths, road_of = np.diff(network.first_lane), network.lanes["road"].astype(np.int64)
+    sizes, road_of = np.diff(network.first_lane) * layout.traffic, network.lanes["road"].astype(np.int64)
     joined = road_of[network.movements["source"]] * roads + road_of[network.movements["target"]]
     pairs, example, pair_of = np.unique(joined, return_index=True, return_inverse=True)
     (sources, targets), is_turn = np.divmod(pairs, roads), layout.turns[example] != STRAIGHT
-    turns = rng.uniform(*ends(turning), len(pairs)) * is_turn * np.sqrt(widths[targets] / widths[sources])
+    turns = rng.uniform(*ends(turning), len(pairs)) * is_turn * np.sqrt(sizes[targets] / sizes[sources])
     weights = np.where(is_turn, turns, np.maximum(1 - np.bincount(sources, turns)[sources], 0.2))
     shares = weights / np.bincount(sources, weights)[sources]
 
     entries = np.setdiff1d(np.arange(roads), targets)
     inflow = np.zeros(roads)
-    inflow[entries] = widths[entries] * rng.lognormal(0, UNEVENNESS * layout.irregularity, len(entries))
+    inflow[entries] = sizes[entries] * rng.lognormal(0, UNEVENNESS * layout.irregularity, len(entries))
     passing_on = scipy.sparse.csc_matrix((shares, (targets, sources)), (roads, roads))
     road_flows = scipy.sparse.linalg.spsolve(scipy.sparse.identity(roads, format="csc") - passing_on, inflow)
 

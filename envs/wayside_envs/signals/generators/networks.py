@@ -41,26 +41,28 @@ class Layout(NamedTuple):
     turns: np.ndarray
     """By movement: `STRAIGHT`, `RIGHT` or `LEFT`."""
     irregularity: float
+    traffic: np.ndarray
+    """By road, as for its street."""
 
 
 def build_network(settings: NetworkSettings, rng: np.random.Generator) -> Layout:
     irregularity, pockets = pick(settings.irregularity, rng), pick(settings.pockets, rng)
-    kerbs, joins = rng.spawn(2)
+    kerbs, joins, more = rng.spawn(3)
     crossings, exclusive = pick(settings.crossings, kerbs), pick(settings.exclusive, kerbs)
-    town, site = lay_out(settings, irregularity, rng), _Site()
+    town, site = lay_out(settings, irregularity, rng, more), _Site()
     radius: dict[Point, float] = defaultdict(float)
     for street in town.streets:
         for place in set(street[:2]) & town.junctions.keys():
             radius[place] = max(radius[place], KERB + LANE_WIDTH * street.lanes)
     arms: dict[Point, list[Arm]] = defaultdict(list)
     for street in town.streets:
-        sides = street, street._replace(start=street.end, end=street.start)
+        directions = street, street._replace(start=street.end, end=street.start)
         roads = []
-        for side in sides:
+        for side in directions:
             has_pocket = town.junctions.get(side.end, False) and rng.random() < pockets
             pocket = POCKET * (1 - irregularity * rng.random()) * has_pocket
             roads.append(site.add_direction(side, radius[side.start], radius[side.end], pocket))
-        for side, (leaving, _), (_, entering) in zip(sides, roads, roads[::-1], strict=True):
+        for side, (leaving, _), (_, entering) in zip(directions, roads, roads[::-1], strict=True):
             bearing = math.atan2(side.end[1] - side.start[1], side.end[0] - side.start[0])
             arms[side.start].append(Arm(bearing, entering, leaving, len(entering) > street.lanes))
     junctions = {}
@@ -78,7 +80,7 @@ def build_network(settings: NetworkSettings, rng: np.random.Generator) -> Layout
             site.add_junction(junction, own)
         if group[0].phases:
             site.add_signal(group)
-    return Layout(*site.finish(settings.left_hand), irregularity)
+    return Layout(*site.finish(settings.left_hand), irregularity, np.array(site.traffic))
 
 
 def _by_controller(
@@ -101,6 +103,7 @@ class _Site:
         self.points: list[complex] = []
         self.movements: list[tuple] = []
         self.turns: list[int] = []
+        self.traffic: list[float] = []
         self.gives_way: list[tuple[int, int]] = []
         self.intersections: list[tuple] = []
         self.links: list[tuple] = []
@@ -122,7 +125,8 @@ class _Site:
         return first, last
 
     def _add_road(self, start: complex, heading: complex, length: float, lanes: int, street: Street) -> range:
-        road = self.lanes[-1][0] + 1 if self.lanes else 0
+        road = len(self.traffic)
+        self.traffic.append(street.traffic)
         for lane in range(lanes):
             origin = start - 1j * heading * LANE_WIDTH * (street.lanes - lane)
             self.lanes.append((road, length, street.speed, len(self.points), len(self.points) + 2, 0))

@@ -35,6 +35,10 @@ class NetworkSettings(Settings):
     """How a street's two directions share the green, drawn for each street at each signal."""
     irregularity: Ranged[Share] = 0.0
     """How common missing arms, fifth arms, junctions without a signal, right-turn arrows and uneven traffic are."""
+    side_streets: Ranged[Share] = 0.0
+    """The share of streets, after the first in each direction, that have one lane, little traffic and no signals."""
+    close_pairs: Ranged[Share] = 0.0
+    """The chance that two north-south streets are only 30 to 50 m apart, as the two halves of a boulevard are."""
     joined: Ranged[Share] = 0.0
     """The chance that two signals within 100 m of each other are one, with stop lines at both junctions."""
     crossings: Ranged[Share] = 0.0

@@ -10,6 +10,8 @@ from wayside_envs.signals.generators.settings import NetworkSettings
 MISSING_ARM, FIFTH_ARM, NO_SIGNAL = 0.3, 0.1, 0.25
 """Their chances at an irregularity of 1."""
 SHORTEST_ENTRY = 70.0
+SIDE_TRAFFIC = 0.2
+PAIR_SPACING = (30, 50)
 
 Point = tuple[float, float]
 
@@ -21,6 +23,8 @@ class Street(NamedTuple):
     end: Point
     lanes: int
     speed: float
+    traffic: float = 1.0
+    """For each lane, beside that of a usual street."""
 
 
 class Town(NamedTuple):
@@ -29,10 +33,19 @@ class Town(NamedTuple):
     streets: list[Street]
 
 
-def lay_out(settings: NetworkSettings, irregularity: float, rng: np.random.Generator) -> Town:
+def lay_out(
+    settings: NetworkSettings, irregularity: float, rng: np.random.Generator, more: np.random.Generator
+) -> Town:
+    """Side streets and close pairs are drawn from `more`, so that they leave the rest as it is."""
     rows, columns = pick(settings.rows, rng), pick(settings.columns, rng)
-    xs, ys = _lines(columns, settings, rng), _lines(rows, settings, rng)
+    widths, heights = _blocks(columns, settings, rng), _blocks(rows, settings, rng)
+    pairs = np.flatnonzero(more.random(columns - 1) < pick(settings.close_pairs, more)) + 1
+    widths[pairs] = more.uniform(*PAIR_SPACING, len(pairs))
+    xs, ys = ([0.0, *gaps.cumsum().round(1).tolist()] for gaps in (widths, heights))
     junctions = {(x, y): rng.random() >= NO_SIGNAL * irregularity for y in ys[1:-1] for x in xs[1:-1]}
+    share = pick(settings.side_streets, more)
+    side_xs, side_ys = ({at for at in line[2:-1] if more.random() < share} for line in (xs, ys))
+    junctions |= {(x, y): False for x, y in junctions if x in side_xs or y in side_ys}
     junctions[xs[1], ys[1]] |= not any(junctions.values())
     streets = []
     for x in xs[1:-1]:
@@ -42,6 +55,9 @@ def lay_out(settings: NetworkSettings, irregularity: float, rng: np.random.Gener
         lanes = ends(settings.lanes)[1] if rows == 1 and columns > 1 else pick(settings.lanes, rng)
         speed = pick(settings.speed, rng)
         streets += [Street((xs[at], y), (xs[at + 1], y), lanes, speed) for at in range(columns + 1)]
+    for index, street in enumerate(streets):
+        if street.start[0] in side_xs if street.start[0] == street.end[0] else street.start[1] in side_ys:
+            streets[index] = street._replace(lanes=1, traffic=SIDE_TRAFFIC)
 
     arms = dict.fromkeys(junctions, 4 if settings.cross_traffic else 2)
     kept = []
@@ -58,9 +74,9 @@ def lay_out(settings: NetworkSettings, irregularity: float, rng: np.random.Gener
     return Town(junctions, kept)
 
 
-def _lines(count: int, settings: NetworkSettings, rng: np.random.Generator) -> list[float]:
-    """The coordinates of the streets, between those of the two edges of the map."""
+def _blocks(count: int, settings: NetworkSettings, rng: np.random.Generator) -> np.ndarray:
+    """The distances between so many streets, and from those to the two edges of the map."""
     low, high = ends(settings.spacing)
     gaps = low * (high / low) ** rng.random(count + 1)
     gaps[[0, -1]] = np.maximum(gaps[[0, -1]], SHORTEST_ENTRY)
-    return [0.0, *gaps.cumsum().round(1).tolist()]
+    return gaps
