@@ -1,6 +1,5 @@
 """How far every node is from each platform, worked out when first asked for and kept with the network."""
 
-import heapq
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +12,7 @@ CELL_COST, WRONG_SIDE_COST = 4, 7
 """Routes keep to the right where there is a choice, so that opposing trains seldom want the same track."""
 
 MAX_ENTRIES = 250_000_000
+_AVOIDED = -1
 
 
 class Distances:
@@ -23,11 +23,11 @@ class Distances:
         self.costs = np.empty((0, len(nodes)), np.int32)
         self._row = np.full(len(nodes), -1, np.int32)
         self._used = 0
-        self._weights = np.where(nodes["wrong_side"], WRONG_SIDE_COST, CELL_COST)
+        self._wrong_side = nodes["wrong_side"].astype(np.uint8)
         exits = nodes["exits"].ravel()
         by_exit = np.argsort(exits, kind="stable")
-        self._sources = by_exit // 2
-        self._first_source = np.searchsorted(exits[by_exit], np.arange(len(nodes) + 1))
+        self._sources = (by_exit // 2).astype(np.uint32)
+        self._first_source = np.searchsorted(exits[by_exit], np.arange(len(nodes) + 1)).astype(np.uint32)
 
     def rows(self, goals: np.ndarray) -> np.ndarray:
         """The row of each goal node. Read `cells` and `costs` after this call: it may replace them with larger ones."""
@@ -39,12 +39,9 @@ class Distances:
 
     def avoiding(self, goal: int, nodes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """A row of `cells` and one of `costs` for the ways that touch none of these nodes. They are not kept."""
-        rows = np.empty((2, len(self._row)), np.int32)
-        for row, weights in zip(rows, (np.ones_like(self._weights), self._weights.copy()), strict=True):
-            weights[[*nodes]] = UNREACHABLE
-            _fill_costs(row, goal, weights, self._sources, self._first_source)
-            row[[*nodes]] = UNREACHABLE
-        return rows[0], rows[1]
+        cells, costs = np.empty((2, 1, len(self._row)), np.int32)
+        self._fill(cells, costs, np.array([goal]), nodes)
+        return cells[0], costs[0]
 
     def _add(self, goals: np.ndarray) -> None:
         needed, width = self._used + len(goals), len(self._row)
@@ -54,24 +51,46 @@ class Distances:
             spare = np.empty((max(needed, min(2 * self._used, MAX_ENTRIES // width)) - self._used, width), np.int32)
             self.cells = np.concatenate([self.cells[: self._used], spare])
             self.costs = np.concatenate([self.costs[: self._used], spare])
-        ones = np.ones_like(self._weights)
-        for row, goal in enumerate(goals.tolist(), start=self._used):
-            _fill_costs(self.cells[row], goal, ones, self._sources, self._first_source)
-            _fill_costs(self.costs[row], goal, self._weights, self._sources, self._first_source)
-            self._row[goal] = row
-        self._used = needed
+        self._fill(self.cells[self._used : needed], self.costs[self._used : needed], goals)
+        self._row[goals], self._used = np.arange(self._used, needed), needed
+
+    def _fill(self, cells: np.ndarray, costs: np.ndarray, goals: np.ndarray, avoided: Sequence[int] = ()) -> None:
+        for table, weights in ((cells, (1, 1)), (costs, (CELL_COST, WRONG_SIDE_COST))):
+            table[:], table[:, avoided] = UNREACHABLE, _AVOIDED
+            _fill_costs(table, goals.astype(np.uint32), weights, self._wrong_side, self._sources, self._first_source)
+            table[:, avoided] = UNREACHABLE
 
 
 @entry
-def _fill_costs(costs: np.ndarray, goal: int, weights: np.ndarray, sources: np.ndarray, first: np.ndarray) -> None:
-    """Dijkstra's search, backwards from the goal. Entering a node costs its weight."""
-    costs[:] = UNREACHABLE
-    costs[goal] = 0
-    frontier = [(0, goal)]
-    while frontier:
-        cost, node = heapq.heappop(frontier)
-        cost += weights[node]
-        for source in sources[first[node] : first[node + 1]]:
-            if cost < costs[source]:
-                costs[source] = cost
-                heapq.heappush(frontier, (cost, source))
+def _fill_costs(
+    table: np.ndarray,
+    goals: np.ndarray,
+    weights: tuple[int, int],
+    sides: np.ndarray,
+    sources: np.ndarray,
+    first: np.ndarray,
+) -> None:
+    """Dijkstra's search, backwards from each row's goal. Entering a node costs the weight of its side.
+
+    With only two weights it needs no heap: a queue for each side stays in order by itself.
+    """
+    right, wrong = np.empty(len(sides), np.uint32), np.empty(len(sides), np.uint32)
+    for row, node in enumerate(goals):
+        costs = table[row]
+        if costs[node] == _AVOIDED:
+            continue
+        costs[node], cost = 0, weights[sides[node]]
+        right_head = right_end = wrong_head = wrong_end = 0
+        while cost < UNREACHABLE:
+            for place in range(first[node], first[node + np.uint32(1)]):
+                source = sources[place]
+                if costs[source] == UNREACHABLE:
+                    costs[source] = cost
+                    right[right_end], wrong[wrong_end] = source, source
+                    right_end, wrong_end = right_end + 1 - sides[source], wrong_end + sides[source]
+            by_right = costs[right[right_head]] + weights[0] if right_head < right_end else UNREACHABLE
+            by_wrong = costs[wrong[wrong_head]] + weights[1] if wrong_head < wrong_end else UNREACHABLE
+            if by_right <= by_wrong:
+                node, cost, right_head = right[right_head], by_right, right_head + 1
+            else:
+                node, cost, wrong_head = wrong[wrong_head], by_wrong, wrong_head + 1

@@ -76,7 +76,8 @@ def _begin(scene: Scene, index: int, first_exit: int, stop: int) -> bool:
     train, episode = railway.trains[index], railway.episode[0]
     start.node = train.start if journey.at == NONE else train.node
     start.block, start.earliest = railway.nodes[start.node].block, PAST + 1
-    _first_gap(scene.visits, scene.first_visit, start, index, NONE)
+    start.ahead, start.behind = NONE, scene.first_visit[start.block]
+    _pass_own_visits(scene.visits, start, index, NONE)
     if journey.at == NONE:
         if start.behind != NONE and scene.visits[start.behind].enter == PAST:
             return False
@@ -121,7 +122,7 @@ def _extend(scene: Scene, index: int, place: int, first_exit: int) -> None:
     else:
         step.node = exit_towards(railway.nodes, scene.costs_to, railway.platforms[before.goal].row, before.node)
     step.stop, step.goal, step.sidestep = before.stop, before.goal, False
-    _arrive(scene, index, step)
+    _arrive(scene, index, before, step)
 
 
 @inline
@@ -137,15 +138,27 @@ def _sidestep(scene: Scene, index: int, place: int) -> bool:
     if stop != before.stop or cost > cheapest + LONGEST_SIDESTEP:
         return False
     step.node, step.stop, step.goal, step.sidestep = other, stop, goal, True
-    _arrive(scene, index, step)
+    _arrive(scene, index, before, step)
     return True
 
 
 @inline
-def _arrive(scene: Scene, index: int, step: Record) -> None:
+def _arrive(scene: Scene, index: int, before: Record, step: Record) -> None:
+    """No gap is safe before the train that was ahead in the last block, so the search begins behind that one."""
     step.block = scene.railway.nodes[step.node].block
     _serve_stops(scene, scene.railway.trains[index], step)
-    _first_gap(scene.visits, scene.first_visit, step, index, scene.journeys[index].at)
+    step.ahead = NONE if before.ahead == NONE else _adjoining_visit(scene, before.ahead, step.block)
+    step.behind = scene.first_visit[step.block] if step.ahead == NONE else scene.visits[step.ahead].behind
+    _pass_own_visits(scene.visits, step, index, scene.journeys[index].at)
+
+
+@inline
+def _adjoining_visit(scene: Scene, visit: int, block: int) -> int:
+    """The same train's visit just after or just before this one, if that is to the block."""
+    journey = scene.journeys[scene.visits[visit].train]
+    if visit - 1 > journey.berth and scene.visits[visit - 1].block == block:
+        return visit - 1
+    return visit + 1 if visit < journey.at and scene.visits[visit + 1].block == block else NONE
 
 
 @inline
@@ -168,12 +181,6 @@ def _find_gap(scene: Scene, index: int, place: int, ready: int, tolerance: int, 
 @inline
 def delay_behind(step: Record, follower: Record, pace: int) -> int:
     return time_through(step.time, pace, step.halt_until) + TICK - follower.enter
-
-
-@inline
-def _first_gap(visits: np.ndarray, first_visit: np.ndarray, step: Record, index: int, at: int) -> None:
-    step.ahead, step.behind = NONE, first_visit[step.block]
-    _pass_own_visits(visits, step, index, at)
 
 
 @inline
