@@ -45,6 +45,9 @@ class Instance:
     state: Any = None
 
 
+_NESTING = frozenset((list, tuple, dict, Instance))
+
+
 def decode(data: bytes) -> Any:
     """What a pickle holds. Sets become lists, enums their values, and keys other than names their position."""
     if data[:1] != pickle.PROTO or data[1:2] not in (b"\3", b"\4", b"\5"):
@@ -136,7 +139,11 @@ class _Machine:
                 raise InputError(f"the pickle is damaged or not Flatland's: it has the instruction {instruction}")
 
     def _take(self, count: int) -> list[Any]:
-        return [self.stack.pop() for _ in range(count)][::-1]
+        values = self.stack[-count:]
+        if len(values) < count:
+            raise IndexError
+        del self.stack[-count:]
+        return values
 
     def _since_mark(self) -> list[Any]:
         values, self.stack = self.stack, self.below.pop()
@@ -148,31 +155,43 @@ class _Expansion:
 
     def __init__(self, limit: int) -> None:
         self.remaining = limit
+        self._simple: dict[int, Any] = {}
+        """By id, the instances that stood for a number, an array or its type. A file repeats those very often."""
 
     def of(self, value: Any, depth: int) -> Any:
         kind = type(value)
-        if kind not in (list, tuple, dict, Instance):
+        if kind not in _NESTING:
             return value
-        self._use(2 if kind is Instance else len(value))
-        if depth > MAX_DEPTH:
-            raise InputError(f"the pickle refers to itself, or nests more than {MAX_DEPTH} deep")
-        if kind is dict:
-            return {key: self.of(part, depth + 1) for key, part in value.items()}
-        if kind is not Instance:
-            return kind([self.of(part, depth + 1) for part in value])
-        if type(value.args) is not tuple:
-            raise TypeError
-        return _plain(Instance(value.name, self.of(value.args, depth + 1), self.of(value.state, depth + 1)))
-
-    def _use(self, count: int) -> None:
-        self.remaining -= count
+        self.remaining -= 2 if kind is Instance else len(value)
         if self.remaining < 0:
             raise InputError("the pickle repeats its own parts far more than any scenario does")
+        if depth > MAX_DEPTH:
+            raise InputError(f"the pickle refers to itself, or nests more than {MAX_DEPTH} deep")
+        if kind is Instance:
+            return self._simple[id(value)] if id(value) in self._simple else self._of_instance(value, depth + 1)
+        if _NESTING.isdisjoint(map(type, value.values() if kind is dict else value)):
+            return value
+        if kind is dict:
+            return {key: self.of(part, depth + 1) for key, part in value.items()}
+        return kind([self.of(part, depth + 1) for part in value])
+
+    def _of_instance(self, instance: Instance, depth: int) -> Any:
+        if type(instance.args) is not tuple:
+            raise TypeError
+        plain = _plain(Instance(instance.name, self.of(instance.args, depth), self.of(instance.state, depth)))
+        if type(plain) not in _NESTING:
+            self._simple[id(instance)] = plain
+        return plain
 
 
 def _plain(instance: Instance) -> Any:
     """The number, array or list that an instance stands for, if any."""
     match instance.name.rpartition(".")[2], instance.args, instance.state:
+        case "scalar", (dtype, data), None:
+            array = _array(data, dtype, (), "C")
+            return array if isinstance(array, Instance) else array[()]
+        case "dtype", (str(code), *_), (_, str("<" | ">" | "|") as byte_order, *_):
+            return np.dtype(byte_order + code) if re.fullmatch("b1|[iu][1248]|f[248]", code) else instance
         case "Fraction", (int(numerator), int(denominator)), None:
             return Fraction(numerator, denominator)
         case "Fraction", (str(written),), None if re.fullmatch(r"-?\d{1,40}(/\d{1,40})?", written):
@@ -183,9 +202,6 @@ def _plain(instance: Instance) -> Any:
             return _ENUM_MEMBERS.get(member, instance)
         case "set" | "frozenset", (list(members),), None:
             return members
-        case "scalar", (dtype, data), None:
-            array = _array(data, dtype, (), "C")
-            return array if isinstance(array, Instance) else array[()]
         case "_reconstruct", _, (_, shape, dtype, bool(fortran), data):
             return _array(data, dtype, shape, "F" if fortran else "C")
         case "_frombuffer", (data, dtype, shape, order), None:
@@ -195,10 +211,8 @@ def _plain(instance: Instance) -> Any:
 
 def _array(data: Any, dtype: Any, shape: Any, order: Any) -> np.ndarray | Instance:
     """A view of numbers that the file itself holds. Arrays of anything else stay stand-ins."""
-    match dtype:
-        case Instance("numpy.dtype", (str(code), *_), (_, str("<" | ">" | "|") as byte_order, *_)):
-            if re.fullmatch("b1|[iu][1248]|f[248]", code) and isinstance(data, bytes | bytearray):
-                return np.frombuffer(data, byte_order + code).reshape(shape, order=order)
+    if isinstance(dtype, np.dtype) and isinstance(data, bytes | bytearray):
+        return np.frombuffer(data, dtype).reshape(shape, order=order)
     return Instance("numpy.ndarray")
 
 
