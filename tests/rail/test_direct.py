@@ -147,13 +147,17 @@ def test_what_needs_the_interlocking_is_refused():
         Options(observation="tree")
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_compact_networks_are_smaller_and_every_train_can_run(seed):
-    compact, usual = (crowded(seed, stations=9, networks=6, single_track=0.5, compact=is_on) for is_on in (True, False))
-    assert len(compact.network.nodes) < 0.85 * len(usual.network.nodes) and not compact.network.level_free
-    alone = Scenario.build("alone", compact.network, [compact.train(0)], compact.max_steps)
-    assert play_out(alone, shortest_path, control="flatland")[0]["arrived"] == 1
-    assert (compact.network.nodes["exits"][:, 0] >= 0).all()
+@pytest.mark.parametrize("stations", [2, 3, 9, 25])
+@pytest.mark.parametrize("single_track", [0, 0.5, 1])
+def test_compact_networks_have_no_loose_end_and_every_train_can_run(stations, single_track):
+    scenario = crowded(stations, stations=stations, single_track=single_track)
+    network = scenario.network
+    assert (network.nodes["exits"][:, 0] >= 0).all() and not network.level_free
+    assert len(network.stations) == stations and {len(own.platforms) for own in network.stations} <= {2, 4}
+    assert np.count_nonzero(network.grid) < 100 * stations
+    for index in range(3):
+        alone = Scenario.build("alone", network, [scenario.train(index)], scenario.max_steps)
+        assert play_out(alone, shortest_path, control="flatland")[0]["arrived"] == 1
 
 
 @pytest.mark.parametrize("changes", [{}, {"observation": "tree", "prediction_depth": 10, "ask": "always"}])

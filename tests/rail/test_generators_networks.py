@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from wayside_envs.rail.generators.networks import REGIONS, generate_network, region_size
+from wayside_envs.rail.generators.networks import REGIONS, generate_compact_network, generate_network, region_size
 from wayside_envs.rail.generators.platforms import scene_platforms
 from wayside_envs.rail.network import NOWHERE
 
@@ -133,6 +133,15 @@ def test_networks_have_every_kind_of_cell():
     codes = {Codes(code).name for network in networks for code in np.unique(network.grid)}
     for feature in ("dead_end", "single_slip", "simple_switch", "diamond"):
         assert any(name.startswith(feature) for name in codes), feature
+
+
+@pytest.mark.flatland
+def test_compact_networks_have_only_cells_that_flatland_knows():
+    from flatland.envs.grid.rail_env_grid import RailEnvTransitions
+
+    networks = [generate_compact_network(15, 0.5, np.random.default_rng(seed)) for seed in range(10)]
+    codes = {int(code) for network in networks for code in np.unique(network.grid)}
+    assert len(codes) > 20 and all(map(RailEnvTransitions().is_valid, codes))
 
 
 def test_networks_follow_their_seed_and_some_have_bridges():

@@ -5,6 +5,7 @@ from itertools import pairwise, permutations
 
 import numpy as np
 
+from wayside_envs.rail.generators.cities import lay_cities
 from wayside_envs.rail.generators.layout import Arm, Layout, Point, beyond, from_other_end, opposite, plan_layout
 from wayside_envs.rail.generators.track import Straight, Track
 from wayside_envs.rail.network import DIAMOND, EAST, SOUTH, Cell, Network, Station
@@ -13,8 +14,6 @@ REGIONS = "north", "east", "south", "west", "centre"
 
 PITCH = 24, 32
 """The least and the most cells between neighbouring rows, or columns, of the lattice."""
-COMPACT_PITCH = 18, 19
-"""As close as a station and its throats allow."""
 SHIFT, SHIFT_SHARE = 3, 0.8
 """How far, and how often, a stretch of line without a station steps aside."""
 HALF_STATION = 7
@@ -25,10 +24,10 @@ PLATFORM_LANES = 0, 1, -1, 2, -2, 3
 CROSSOVER_SHARE, PASSING_LOOP_SHARE, FLYOVER_SHARE, TURNING_LOOP_SHARE = 0.7, 0.6, 0.3, 0.5
 
 
-def generate_network(stations: int, single_track: float, rng: np.random.Generator, compact: bool = False) -> Network:
+def generate_network(stations: int, single_track: float, rng: np.random.Generator) -> Network:
     """A railway on which every platform can be reached from every other. `single_track` is a share of its length."""
     layout = plan_layout(stations, rng)
-    works = _Works(layout, rng, compact)
+    works = _Works(layout, rng)
     links = list(_links(layout))
     links = [links[index] for index in rng.permutation(len(links))]
     single_edges = single_track * sum(map(len, links))
@@ -37,16 +36,20 @@ def generate_network(stations: int, single_track: float, rng: np.random.Generato
         single_edges -= single * len(link)
         works.lay_link(link, single)
     level_free = [cell for point in layout.arms if len(layout.arms[point]) > 2 for cell in works.lay_junction(point)]
+    return _as_network(works.track, works.platforms, level_free)
 
-    if compact:
-        level_free = []
 
-    cells = np.array(list(works.track.codes))
+def generate_compact_network(stations: int, single_track: float, rng: np.random.Generator) -> Network:
+    return _as_network(*lay_cities(stations, single_track, rng), level_free=[])
+
+
+def _as_network(track: Track, stations: list[list[Cell]], level_free: list[Cell]) -> Network:
+    cells = np.array(list(track.codes))
     corner = cells.min(axis=0) - 1
     grid = np.zeros(cells.max(axis=0) - corner + 2, np.uint16)
-    grid[tuple((cells - corner).T)] = list(works.track.codes.values())
+    grid[tuple((cells - corner).T)] = list(track.codes.values())
     top, left = corner.tolist()
-    platforms = sorted(tuple(sorted((row - top, column - left) for row, column in own)) for own in works.platforms)
+    platforms = sorted(tuple(sorted((row - top, column - left) for row, column in own)) for own in stations)
     regions = _regions(np.array([own[0] for own in platforms]))
     return Network(grid, [(row - top, column - left) for row, column in level_free], map(Station, platforms, regions))
 
@@ -77,29 +80,29 @@ def _links(layout: Layout) -> Iterator[list[Arm]]:
                 yield link
 
 
-def _place_squares(layout: Layout, rng: np.random.Generator, pitch: tuple[int, int], shift: int) -> dict[Point, Cell]:
+def _place_squares(layout: Layout, rng: np.random.Generator) -> dict[Point, Cell]:
     """Where each point lies, as the top left cell of a square of 2 by 2. An edge with a station stays straight."""
     points = sorted(layout.arms)
     squares = {point: [0, 0] for point in points}
     for axis, along in enumerate((EAST, SOUTH)):
         numbers = sorted({point[axis] for point in points})
-        lattice = dict(zip(numbers, rng.integers(*pitch, len(numbers), endpoint=True).cumsum().tolist(), strict=True))
+        lattice = dict(zip(numbers, rng.integers(*PITCH, len(numbers), endpoint=True).cumsum().tolist(), strict=True))
         for point in points:
             before = beyond(point, opposite(along))
             if (before, along) in layout.stations or (before in squares and rng.random() > SHIFT_SHARE):
                 squares[point][axis] = squares[before][axis]
             else:
-                squares[point][axis] = lattice[point[axis]] + shift * int(rng.integers(-1, 2))
+                squares[point][axis] = lattice[point[axis]] + SHIFT * int(rng.integers(-1, 2))
     return {point: (row, column) for point, (row, column) in squares.items()}
 
 
 class _Works:
     """A layout under construction. Every junction is double track, so that trains pass it keeping right."""
 
-    def __init__(self, layout: Layout, rng: np.random.Generator, compact: bool) -> None:
+    def __init__(self, layout: Layout, rng: np.random.Generator) -> None:
         self.layout = layout
         self.rng = rng
-        self.squares = _place_squares(layout, rng, *((COMPACT_PITCH, 0) if compact else (PITCH, SHIFT)))
+        self.squares = _place_squares(layout, rng)
         self.track = Track()
         self.platforms: list[list[Cell]] = []
 

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 from wayside_envs.contract import Settings
 from wayside_envs.errors import InputError
 from wayside_envs.rail.files import reading
-from wayside_envs.rail.generators.networks import REGIONS, generate_network, region_size
+from wayside_envs.rail.generators.networks import REGIONS, generate_compact_network, generate_network, region_size
 from wayside_envs.rail.generators.platforms import scene_nodes, scene_platforms
 from wayside_envs.rail.generators.timetables import Demand, one_off_timetable, periodic_timetable
 from wayside_envs.rail.network import NOWHERE, Network
@@ -48,9 +48,12 @@ class GeneratorSettings(Settings):
     stations: Ranged[Annotated[int, Field(ge=2, le=100)]] = 12
     """The stations of a generated network. A range is drawn from for each network."""
     single_track: Ranged[Share] = 0.3
-    """The share of a generated network's length that is single track. A range is drawn from for each network."""
+    """The share of a generated network's length that is single track, or of a compact one's ends of cities.
+
+    A range is drawn from for each network.
+    """
     compact: bool = False
-    """Stations as close as they can be and only flat crossings, as on the crowded maps of Flatland 3."""
+    """Small cities, joined by single tracks that cross and merge at grade, as on the crowded maps of Flatland 3."""
     networks: int = Field(8, ge=1, le=1_000_000)
     """How many generated networks the scenarios are spread over."""
     network_seed: int = Field(0, ge=0, lt=2**32)
@@ -171,7 +174,8 @@ def _pool_network(
     stations: tuple[int, int], single_track: tuple[float, float], compact: bool, pool: int, index: int
 ) -> Network:
     rng = np.random.default_rng(np.random.SeedSequence(pool, spawn_key=(index,)))
-    return generate_network(pick(stations, rng), rng.uniform(*single_track), rng, compact)
+    generate = generate_compact_network if compact else generate_network
+    return generate(pick(stations, rng), rng.uniform(*single_track), rng)
 
 
 def _describe(settings: GeneratorSettings) -> str:

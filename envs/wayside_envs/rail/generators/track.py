@@ -12,6 +12,11 @@ _RIGHT_HAND_EXIT = (0, 1), (1, 1), (1, 0), (0, 0)
 """By heading, the cell from which the right-hand track leaves a square of 2 by 2 cells."""
 
 
+def passage(heading: int, leaving: int) -> int:
+    """The code of a cell with one track, which trains may use in both directions."""
+    return transition_bit(heading, leaving) | transition_bit(opposite(leaving), opposite(heading))
+
+
 class Track:
     """The cell codes laid so far. Pieces that share a cell make a switch or a crossing."""
 
@@ -22,7 +27,7 @@ class Track:
         """Lay track for both directions in all the cells of a path but its first and last."""
         headings = [_HEADING_OF[there[0] - here[0], there[1] - here[1]] for here, there in pairwise(path)]
         for cell, (heading, leaving) in zip(path[1:-1], pairwise(headings), strict=True):
-            self.codes[cell] |= transition_bit(heading, leaving) | transition_bit(opposite(leaving), opposite(heading))
+            self.codes[cell] |= passage(heading, leaving)
 
     def pass_square(self, square: Cell, heading: int, leaving: int) -> None:
         """Join two right-hand tracks inside the square of 2 by 2 cells that has this top left cell."""
