@@ -4,8 +4,10 @@ import math
 import numpy as np
 import pytest
 
+from wayside.config import load_experiment
 from wayside.config.schema import CurriculumSettings
 from wayside.learning.curriculum import Curriculum
+from wayside_envs.errors import InputError
 
 
 def build(sizes, **settings):
@@ -85,3 +87,29 @@ def test_a_restored_curriculum_goes_on_the_same_way(mode):
         assert restored.state() == original.state()
         assert restored.weights().tolist() == original.weights().tolist()
     assert original.stage == 3
+
+
+def test_a_stage_seeks_out_the_sources_on_which_the_rival_leads():
+    stages = [{"name": "first", "scenarios": "any", "advance": {"decisions": 1}}, {"name": "last", "scenarios": "any"}]
+    settings = CurriculumSettings(stages=stages, rehearsal=0.5, floor=0.1, rival="greedy")
+    rival = {1: [0.8, 1.0], 2: [0.4, 0.6], 3: [20, 20]}
+    curriculum = Curriculum(settings, [1, 3], rival_scores=rival.pop)
+    curriculum.record([], [], 1)
+    assert curriculum.weights() == pytest.approx([1 / 2, 1 / 6, 1 / 6, 1 / 6])
+    # Half a deviation behind, level, and far ahead.
+    curriculum.record([1, 2, 3], [0.85, 0.5, 21], 1)
+    need = np.array([math.e, 1, math.e**-2])
+    assert curriculum.weights() == pytest.approx([1 / 2, *(0.1 / 3 + 0.9 * need / need.sum()) / 2])
+
+
+def test_the_rival_is_a_baseline_that_plays_the_stages_own_sources():
+    stages = "curriculum.stages=[{name: both, scenarios: [{trains: 1, stations: 2}, {trains: 8, stations: 2}]}]"
+    changes = [stages, "generator={}", "options={}"]
+    curriculum = Curriculum.of(load_experiment("rail-quick", [*changes, "curriculum.rival=shortest-path"]))
+    curriculum.record([0, 1], [0.9, 1.0], 1)
+    alone, crowded = curriculum.weights()
+    assert alone > 3 * crowded
+    with pytest.raises(InputError, match=r"curriculum\.rival.*no baseline 'gredy'"):
+        load_experiment("rail-quick", ["curriculum.rival=gredy"])
+    with pytest.raises(InputError, match="no effect without `mode: staged`"):
+        load_experiment("rail-quick", ["curriculum.rival=greedy", "curriculum.mode=adaptive"])

@@ -87,12 +87,7 @@ def build_experiment(name: str, document: Document, opener: Callable[..., Opened
     with document.checking(domain.options, ("options",)):
         options = domain.options.model_validate(config.options)
         spec = domain.spec(options)
-    for index, rule in enumerate(config.validation.baselines or []):
-        if rule not in domain.baselines:
-            cause = f"{domain.name} has no baseline {rule!r}; it has {', '.join(domain.baselines)}"
-            raise document.error(("validation", "baselines", index), cause)
-        if rule not in domain.baselines_under(options):
-            raise document.error(("validation", "baselines", index), f"{rule} cannot play under these options")
+    _check_baselines(document, config, domain, options)
 
     opened: dict[str, Opened] = {}
 
@@ -133,6 +128,21 @@ def build_experiment(name: str, document: Document, opener: Callable[..., Opened
     return Experiment(
         name, config, domain, options, spec, stages, names, validation, architecture, reward, start, teacher, opened
     )
+
+
+def _check_baselines(document: Document, config: Config, domain: Domain, options: Settings) -> None:
+    named: dict[Key, str] = {
+        ("validation", "baselines", index): rule for index, rule in enumerate(config.validation.baselines or [])
+    }
+    if config.curriculum.rival is not None:
+        named["curriculum", "rival"] = config.curriculum.rival
+        if config.curriculum.mode != "staged":
+            raise document.error(("curriculum", "rival"), "has no effect without `mode: staged`")
+    for key, rule in named.items():
+        if rule not in domain.baselines:
+            raise document.error(key, f"{domain.name} has no baseline {rule!r}; it has {', '.join(domain.baselines)}")
+        if rule not in domain.baselines_under(options):
+            raise document.error(key, f"{rule} cannot play under these options")
 
 
 def _check_stages(document: Document, config: Config, domain: Domain, names: list[str]) -> None:

@@ -170,7 +170,9 @@ class CurriculumSettings(Settings):
     rehearsal: float = Field(default=0.2, ge=0, lt=1)
     """In staged mode, the share of episodes that come from earlier stages."""
     floor: float = Field(default=0.2, gt=0, le=1)
-    """In adaptive mode, the share of episodes that is spread evenly."""
+    """In adaptive mode or against a rival, the share of episodes that is spread evenly."""
+    rival: str | None = None
+    """In staged mode, a baseline. Within a stage, sources are played the more, the less the policy leads it there."""
     advance: Advance = Advance()
     """The rule common to all stages."""
     stages: Annotated[list[Stage], Field(min_length=1)] | str

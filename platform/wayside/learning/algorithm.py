@@ -53,8 +53,7 @@ class PPO(SavingAlgorithm):
         """When the budget of minutes began."""
         self.experiment: Experiment = self.config.experiment
         self.architecture = self.config.architecture
-        settings, stages = self.experiment.config, self.experiment.stages
-        self.curriculum = Curriculum(settings.curriculum, [len(stage) for stage in stages], self.experiment.stage_names)
+        self.curriculum = Curriculum.of(self.experiment)
         self.decisions, self.env_steps, self._episode_count = 0, 0, 0
         self._latest_episodes: deque[Finished] = deque(maxlen=self.config.metrics_num_episodes_for_smoothing)
         self._learners = max(self.config.num_learners, 1)

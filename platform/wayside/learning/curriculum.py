@@ -1,24 +1,37 @@
 """Which sources of scenarios to train on now."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wayside.config import Experiment
 from wayside.config.schema import CurriculumSettings
+from wayside.evaluate import evaluate
+from wayside.learning.seeds import TRAINING_SEEDS
 
 FAST_RATE, SLOW_RATE = 0.3, 0.1
 """How quickly a source's two running means follow its score. The gap between them is its learning progress."""
+RIVAL_EPISODES = 32
+MOST_LEAD = 1.0
+"""In standard deviations of the rival's scores. A larger lead or lag changes a source's weight no further."""
 
 
 class Curriculum:
     """Sources are numbered through all stages, in order. Nothing here is random."""
 
-    def __init__(self, settings: CurriculumSettings, stage_sizes: Sequence[int], names: Sequence[str] = ()) -> None:
-        """`names` is for stages that come from a folder, which the settings do not list."""
-        self._settings = settings
+    def __init__(
+        self,
+        settings: CurriculumSettings,
+        stage_sizes: Sequence[int],
+        names: Sequence[str] = (),
+        rival_scores: Callable[[int], Sequence[float]] | None = None,
+    ) -> None:
+        """`names` is for stages that come from a folder. `rival_scores` plays some episodes of a source."""
+        self._settings, self._rival_scores = settings, rival_scores and cache(rival_scores)
         self._sizes = np.array(stage_sizes)
         self._stage_of = np.repeat(np.arange(len(stage_sizes)), stage_sizes)
         if isinstance(settings.stages, list):
@@ -28,6 +41,12 @@ class Curriculum:
         self._updates = np.zeros(len(self._stage_of), np.int64)
         self._recent: list[float] = []
         self._enter(0)
+
+    @classmethod
+    def of(cls, experiment: Experiment) -> "Curriculum":
+        settings = experiment.config.curriculum
+        rival_scores = partial(_play_rival, experiment, settings.rival) if settings.rival else None
+        return cls(settings, [*map(len, experiment.stages)], experiment.stage_names, rival_scores)
 
     @property
     def stage_name(self) -> str:
@@ -45,7 +64,11 @@ class Curriculum:
         shares = np.zeros(len(self._sizes))
         shares[: self.stage] = self._settings.rehearsal / max(self.stage, 1)
         shares[self.stage] = 1 - shares.sum()
-        return (shares / self._sizes)[self._stage_of]
+        weights = (shares / self._sizes)[self._stage_of]
+        if self._rival_scores and len(sources := np.flatnonzero(self._stage_of == self.stage)) > 1:
+            need = np.exp([-2 * self._lead(source, self._rival_scores(source)) for source in sources.tolist()])
+            weights[sources] *= self._settings.floor + (1 - self._settings.floor) * need / need.mean()
+        return weights
 
     def record(self, source_indices: ArrayLike, scores: ArrayLike, decisions: int) -> None:
         """Take one iteration's finished episodes and its number of decisions, and advance if the stage is over."""
@@ -90,6 +113,11 @@ class Curriculum:
             running[seen] += np.where(self._updates[seen] == 0, 1, rate) * (means - running[seen])
         self._updates += seen
 
+    def _lead(self, source: int, rival_scores: Sequence[float]) -> float:
+        """A source that has not been played counts as level."""
+        lead = (self._slow[source] - np.mean(rival_scores)) / max(np.std(rival_scores), 1e-9)
+        return float(np.clip(lead, -MOST_LEAD, MOST_LEAD)) if self._updates[source] else 0
+
     def _adaptive_weights(self) -> np.ndarray:
         opened = self._stage_of <= self.stage
         progress = np.abs(self._fast - self._slow) * opened
@@ -99,3 +127,10 @@ class Curriculum:
         if not progress.any():
             return even
         return self._settings.floor * even + (1 - self._settings.floor) * progress / progress.sum()
+
+
+def _play_rival(experiment: Experiment, rival: str, number: int) -> list[float]:
+    source, domain = [source for stage in experiment.stages for source in stage][number], experiment.domain
+    seeds = TRAINING_SEEDS[:RIVAL_EPISODES]
+    episodes = evaluate(domain, experiment.options, domain.baselines[rival], [source], seeds, appraise=False)
+    return [episode["score"] for episode in episodes]
