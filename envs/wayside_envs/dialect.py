@@ -170,6 +170,11 @@ class Dialect:
         return {}
 
     @classmethod
+    def rules_under(cls, options: Any) -> str:
+        """What a server says of itself."""
+        return cls.rules
+
+    @classmethod
     def describe(cls, observation: Any) -> str:
         """The observation as text."""
         lines = [_describe_agent(agent, observation) for agent in observation["agents"]]

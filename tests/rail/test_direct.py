@@ -130,6 +130,11 @@ def test_the_rules_play_alike_under_either_observation():
 def test_a_client_is_told_flatlands_actions():
     game = Game(RAIL, Options(control="flatland"), meeting(LOOP), greedy)
     system, user = game.dialect.messages(game.observe())
+    assert (
+        game.dialect.rules_under(Options(control="flatland"))
+        == system["content"]
+        != game.dialect.rules_under(Options())
+    )
     assert "stop_moving" in system["content"] and "allowed do_nothing, move_forward" in user["content"]
     while not game.done:
         game.step(game.advice())

@@ -5,6 +5,7 @@ import numpy as np
 from wayside_envs.dialect import Agent, Agents, Dialect
 from wayside_envs.rail.direct.scene import ACTIONS
 from wayside_envs.rail.observation import BRIEF, FEATURES, SHORT, unsquash
+from wayside_envs.rail.simulator import Options
 
 REPLY = 'Give each train an action. Reply with JSON only: {"actions": [{"agent": NUMBER, "action": "NAME"}, ...]}'
 FLATLAND_RULES = (
@@ -21,6 +22,10 @@ class RailDialect(Dialect):
         "push: the same, and hold others up. divert, divert_and_push: take the switch's other exit. "
         "skip_stop: leave out the next stop. An action's cost is the lateness in steps that it adds for all trains. "
     ) + REPLY
+
+    @classmethod
+    def rules_under(cls, options: Options) -> str:
+        return FLATLAND_RULES if options.control == "flatland" else cls.rules
 
     @classmethod
     def describe(cls, observation: Agents) -> str:

@@ -35,6 +35,7 @@ from wayside_envs.rail.network import EAST, NORTH, NOWHERE, OFFSETS, Cell, Netwo
 from wayside_envs.rail.scene import NONE, Scene
 from wayside_envs.rail.simulator import RailBatch
 
+BLACK, BROWN = "#14181f", "#8c5a2b"
 STATES = {
     "running": State("Running", BLUE, "wagon"),
     "late": State("Running late", PURPLE, "wagon", "It was due at {stop} by {due}."),
@@ -56,8 +57,8 @@ STATES = {
 }
 DIRECT_STATES = STATES | {
     "blocked": State("Waiting", AMBER, "wagon", "{other} is in the way.", trouble=True),
-    "giving way": State("Deadlocked", SLATE, "wagon", "It can never move again: {other} is in the way.", trouble=True),
-    "braking": State("Halted", AMBER, "wagon", "It has been told to stop, or lost its next cell to another train."),
+    "giving way": State("Deadlocked", BLACK, "wagon", "It can never move again: {other} is in the way.", trouble=True),
+    "braking": State("Halted", BROWN, "wagon", "It has been told to stop, or lost its next cell to another train."),
     "no path": State("Not let in", SLATE, "crate", "Ready, but it has had no way in yet.", trouble=True),
 }
 """Under Flatland's own actions, the same four slots have other causes."""

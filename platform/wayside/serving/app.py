@@ -83,7 +83,8 @@ def _add_descriptions(app: FastAPI, episodes: Episodes) -> None:
     @app.get("/metadata")
     async def metadata() -> dict[str, Any]:
         """The domain, its rules, the tasks on offer and the limits."""
-        about = {"name": domain.name, "description": dialect.rules, "version": str(domain.version)}
+        rules = dialect.rules_under(episodes.tasks.options)
+        about = {"name": domain.name, "description": rules, "version": str(domain.version)}
         held = {"max_episodes": limits.episodes, "max_memory_gb": limits.memory_gb, "idle_seconds": limits.idle_seconds}
         return about | {"tasks": names} | held
 
