@@ -8,7 +8,6 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,15 +25,14 @@ from wayside.judging.matches import Progress, play_all
 from wayside.judging.pareto import trace_front
 from wayside.judging.results import Comparison, Evaluation
 from wayside.launcher import on_cluster
-from wayside.player import Options, PolicyLike, load_player, shipped_policies
+from wayside.player import Options, PolicyLike, load_player
 from wayside.policy import NetworkPolicy
-from wayside.policy.description import DESCRIPTION_FILE, Acting
-from wayside.storage.paths import is_uri, local_copy, locate
+from wayside.policy.description import Acting
+from wayside.storage.paths import is_uri, local_copy
 from wayside_envs.contract import Domain
 from wayside_envs.errors import InputError
 
 if TYPE_CHECKING:
-    from wayside.config import Experiment
     from wayside.replays.replay import Replay
     from wayside.training.run import Run
     from wayside.views.parallel import ParallelView
@@ -56,8 +54,6 @@ def train(
     from wayside.config import load_experiment
 
     experiment = load_experiment(config, overrides)
-    if resume and out and experiment.config.start_from in shipped_policies(experiment.domain):
-        experiment = _as_begun(experiment, out)
     # In a notebook, importing Ray asks for widgets that training has no use for.
     warnings.filterwarnings("ignore", "IProgress not found")
     logging.getLogger("ray.widgets.util").setLevel(logging.WARNING)
@@ -66,24 +62,6 @@ def train(
 
     with open_display() if progress else nullcontext() as display:
         return loop.train(experiment, out, started, resume, display)
-
-
-def _as_begun(experiment: "Experiment", run: str | Path) -> "Experiment":
-    """A later release may ship another network under the name that a run started from. The run holds its own copy."""
-    from wayside.config import load_experiment
-    from wayside.storage.run_folder import UNTRAINED
-
-    if not (locate(run) / UNTRAINED / DESCRIPTION_FILE).exists():
-        return experiment
-    place, mark, query = str(run).partition("?") if is_uri(run) else (str(run), "", "")
-    start = f"{place.rstrip('/')}/{UNTRAINED}{mark}{query}"
-    network = load_player(start, experiment.domain).network
-    if network is None or network.architecture.network.kind == experiment.config.network.kind:
-        return experiment
-    settings = experiment.config.model_dump(mode="json") | {"start_from": start, "network": {}}
-    own = load_experiment(settings)
-    config = own.config.model_copy(update={"start_from": experiment.config.start_from})
-    return replace(own, name=experiment.name, config=config)
 
 
 def evaluate_policy(

@@ -67,3 +67,4 @@ def test_a_run_that_started_from_an_earlier_shipped_policy_resumes(ray_running, 
     wayside.train(run / "config.yaml", {"stop.decisions": 2000}, out=run, resume=True)
     assert checkpoints(run)[-1] >= 2000
     assert load_player(run).network.architecture.network.kind == "mlp"
+    assert wayside.train(run / "config.yaml", out=run, resume=True).decisions == checkpoints(run)[-1]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,18 @@ class Experiment:
     def max_agents(self) -> int:
         return max(source.max_agents for sources in (*self.stages, self.validation) for source in sources)
 
+    def continuing(self, stored: Architecture) -> "Experiment":
+        """For going on with stored networks, which stay what they began as.
+
+        The domain may have gained features since, and `start_from` may name another policy by now.
+        """
+        config, start = self.config, self.start
+        if start:
+            config, named = _with_actor(config, stored), start.architecture
+            if (named.network.of_actor(), named.spec) != (stored.network.of_actor(), stored.spec):
+                start = None
+        return replace(self, config=config, start=start, architecture=stored.changed(config.network, config.transforms))
+
 
 def shipped_configs() -> dict[str, Path]:
     folder = Path(str(files("wayside_configs")))
@@ -69,14 +81,26 @@ def load_experiment(
     if is_sweep(document):
         raise InputError(f"{document.place(())}: is a sweep of many experiments; run it with `wayside sweep`")
     document.apply(overrides)
-    return build_experiment(name, document)
+    return build_experiment(name, document, opening_once())
 
 
 def is_sweep(document: Document) -> bool:
     return "domain" not in document.data and not document.data.keys().isdisjoint(["base", "space"])
 
 
-def build_experiment(name: str, document: Document, opener: Callable[..., Opened] = open_watched) -> Experiment:
+def opening_once() -> Callable[..., Opened]:
+    """An opener that reads scenarios once, however many entries and experiments name them."""
+    known: dict[str, Opened] = {}
+
+    def open_once(domain: Domain, scenarios: Any, options: Settings) -> Opened:
+        if (key := repr((domain.name, entry_key(scenarios), options))) not in known:
+            known[key] = open_watched(domain, scenarios, options)
+        return known[key]
+
+    return open_once
+
+
+def build_experiment(name: str, document: Document, opener: Callable[..., Opened]) -> Experiment:
     """Check a config's settings, and open its scenarios."""
     document.check_required()
     given = document.data.get("domain")
@@ -100,8 +124,7 @@ def build_experiment(name: str, document: Document, opener: Callable[..., Opened
         sources = []
         for index, entry in enumerate(entries):
             with document.checking(domain.generator, (*key, index), ("generator",)):
-                if entry_key(entry) not in opened:
-                    opened[entry_key(entry)] = opener(domain, _on_this_machine(config, domain, entry), options)
+                opened[entry_key(entry)] = opener(domain, _on_this_machine(config, domain, entry), options)
                 sources += opened[entry_key(entry)].sources
         return sources
 
@@ -216,12 +239,15 @@ def _resolved(config: Config, options: Settings, start: NetworkPolicy | None) ->
     if isinstance(curriculum.stages, list):
         stages = [stage.model_copy(update={"advance": curriculum.rule(i)}) for i, stage in enumerate(curriculum.stages)]
         curriculum = curriculum.model_copy(update={"stages": stages})
-    changes: dict[str, Any] = {"options": options.model_dump(mode="json"), "curriculum": curriculum}
-    if start:
-        network = config.network.model_copy(update=start.architecture.network.of_actor())
-        transforms = config.transforms.model_copy(update={"observation": start.architecture.transforms.observation})
-        changes |= {"network": network, "transforms": transforms}
-    return config.model_copy(update=changes)
+    config = config.model_copy(update={"options": options.model_dump(mode="json"), "curriculum": curriculum})
+    return _with_actor(config, start.architecture) if start else config
+
+
+def _with_actor(config: Config, trained: Architecture) -> Config:
+    """With the settings that a trained actor fixes."""
+    network = config.network.model_copy(update=trained.network.of_actor())
+    transforms = config.transforms.model_copy(update={"observation": trained.transforms.observation})
+    return config.model_copy(update={"network": network, "transforms": transforms})
 
 
 def _merged(common: Any, own: Any) -> Any:

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -120,9 +119,7 @@ def _config_of(state: dict[str, Any], folder: Path) -> PPOConfig:
         settings, stored = experiment.config, Description.read(folder / "policy")
         if not {*stored.code} <= {*settings.code}:
             raise InputError("its policy names code that its config does not")
-        # The networks go on reading what they began with, also if the domain has gained features since.
-        architecture = stored.architecture(experiment.domain, experiment.options)
-        experiment = replace(experiment, architecture=architecture.changed(settings.network, settings.transforms))
+        experiment = experiment.continuing(stored.architecture(experiment.domain, experiment.options))
         config = (MAPPOConfig() if settings.algorithm == "mappo" else PPOConfig()).for_experiment(experiment)
     except InputError as error:
         raise InputError(f"{folder}: {error}; or give the config, as in from_checkpoint(path, config=...)") from error

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 from wayside.config import Experiment
 from wayside.policy import NetworkPolicy
@@ -43,13 +42,11 @@ class RunFolder:
         if not self.checkpoints.steps and {POLICY, VALIDATION_FILE} & {*place.names()}:
             raise InputError(f"{place}: cannot be resumed, since its checkpoints are gone")
         self.validations = ValidationRecord(place / VALIDATION_FILE, until=self.latest or 0)
-        if not is_trial:
-            describe(place, experiment, earlier, inputs)
         if self.latest is not None:
             self.validations.save(self.checkpoints.steps)
-            # The networks go on reading what they began with, also if the domain has gained features since.
-            stored, config = self.policy(self.latest).architecture, experiment.config
-            self.experiment = replace(experiment, architecture=stored.changed(config.network, config.transforms))
+            self.experiment = experiment.continuing(self.policy(self.latest).architecture)
+        if not is_trial:
+            describe(place, self.experiment, earlier, inputs)
         self._logged = self.latest or 0
         self._events = EventLog(place / EVENTS, self._is_still_true)
 
