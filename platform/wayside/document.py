@@ -85,27 +85,29 @@ class Document:
         """Of a program's own values, which stay as they are."""
         return cls(origin, _plain(data))
 
-    def apply(self, overrides: Iterable[str] | Mapping[str, Any]) -> None:
-        """`key=value` texts, or values by dotted key."""
+    def apply(self, overrides: Iterable[str] | Mapping[str, Any], place: str = "overrides") -> None:
+        """`key=value` texts, or values by dotted key, which were written at this `place`."""
         if not isinstance(overrides, Mapping):
             for assignment in [overrides] if isinstance(overrides, str) else overrides:
                 self.override(assignment)
             return
         for name, value in overrides.items():
-            holder, key = self._make_way(name, "overrides")
-            holder[key[-1]], self._places[key] = _plain(value), "overrides"
+            holder, key = self._make_way(key_parts(name), place)
+            holder[key[-1]], self._places[key] = _plain(value), place
 
-    def override(self, assignment: str) -> None:
-        """Apply `a.b.0=value`. The value is YAML if it starts with a bracket or a quote, and else one plain value."""
+    def override(self, assignment: str, section: str | None = None) -> None:
+        """Apply `a.b.0=value`. The value is YAML if it starts with a bracket or a quote, and else one plain value.
+
+        Within a `section`, the dots belong to the key.
+        """
         name, equals, text = assignment.partition("=")
         if not equals or not all(name.strip().split(".")):
             raise InputError(f"command line: {assignment!r} is not of the form key=value")
-        holder, key = self._make_way(name, "command line")
+        holder, key = self._make_way([section, name] if section else key_parts(name), "command line")
         holder[key[-1]] = self._parse(text.strip(), key, "command line")
 
-    def _make_way(self, name: str, place: str) -> tuple[Any, Key]:
+    def _make_way(self, parts: list[str], place: str) -> tuple[Any, Key]:
         """The list or mapping that is to hold a dotted key's value, and that key."""
-        parts = re.sub(r"\[(\d+)\]", r".\1", name.strip()).split(".")
         holder: Any = self.data
         key: Key = ()
         for part in parts[:-1]:
@@ -226,6 +228,11 @@ class Document:
             raise self.error(key, f"not UTF-8 text: {str(error).splitlines()[0]}") from error
         except RecursionError as error:
             raise self.error(key, f"nested deeper than {MAX_DEPTH}") from error
+
+
+def key_parts(name: str) -> list[str]:
+    """Of a dotted key, in which `a[0]` is `a.0`."""
+    return re.sub(r"\[(-?\d+)\]", r".\1", name.strip()).split(".")
 
 
 def _grouped_number(node: yaml.Node, key: Key) -> str | None:

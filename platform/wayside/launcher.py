@@ -112,7 +112,7 @@ def _local_ray(runners: int) -> Iterator[None]:
     # Runners run the user's code, so they get the real home and find the modules that this process finds.
     runner_variables = {name: os.environ.get(name, str(Path.home())) for name in HOME_VARIABLES}
     runner_variables["PYTHONPATH"] = os.pathsep.join(sys.path)
-    with _as_home(home):
+    with environment(dict.fromkeys(HOME_VARIABLES, str(home))):
         ray.init(
             address="local",
             num_cpus=runners,  # Ray only counts these, so more runners than cores take turns and do not wait for ever.
@@ -131,12 +131,13 @@ def _local_ray(runners: int) -> Iterator[None]:
 
 
 @contextmanager
-def _as_home(folder: Path) -> Iterator[None]:
-    before = {name: os.environ[name] for name in HOME_VARIABLES if name in os.environ}
-    os.environ.update(dict.fromkeys(HOME_VARIABLES, str(folder)))
+def environment(variables: dict[str, str]) -> Iterator[None]:
+    """For what Ray reads only from environment variables."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
     try:
         yield
     finally:
-        for name in HOME_VARIABLES:
+        for name in variables:
             del os.environ[name]
         os.environ.update(before)

@@ -3,6 +3,13 @@ from pathlib import Path
 import pytest
 import yaml
 
+from wayside.storage.claim import Claim
+from wayside.storage.paths import locate
+from wayside.sweep.checks import check_sweep
+from wayside.sweep.config import Sweep
+from wayside.sweep.folder import SweepFolder
+from wayside.training.progress import Progress
+
 TOY = {
     "domain": "toy_domains:SIGNS",
     "stop": {"decisions": 8000},
@@ -25,3 +32,14 @@ def sweep_file(tmp_path, monkeypatch):
         return "s.yaml"
 
     return write
+
+
+@pytest.fixture
+def sweep_folder(sweep_file):
+    """Opens such a sweep in out/, without Ray."""
+
+    def open_folder(*lines):
+        sweep = Sweep(sweep_file(*lines))
+        return SweepFolder(Claim(locate("out"), locate("out")), sweep, check_sweep(sweep), Progress())
+
+    return open_folder

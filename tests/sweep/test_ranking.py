@@ -7,10 +7,11 @@ from wayside.sweep.config import SweepConfig
 from wayside.sweep.ranking import Group, ranked
 from wayside.sweep.search import propose
 from wayside.sweep.trial_folder import Round, TrialFolder
+from wayside.training.progress import Progress
 
 
 def trial(*scores, status="finished", name="001", **point):
-    made = TrialFolder(locate(name), point, seed=0)
+    made = TrialFolder(locate(name), point, 0, Progress())
     made.state.status = status
     made.state.rounds = [Round(decisions=index, score=score) for index, score in enumerate(scores)]
     return made

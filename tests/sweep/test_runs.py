@@ -26,9 +26,8 @@ from wayside.storage.checkpoint_state import read_state
 from wayside.storage.lock import is_unused
 from wayside.storage.paths import locate
 from wayside.storage.validation_record import FIRST_SEED
-from wayside.sweep.checks import check_sweep
 from wayside.sweep.config import Sweep
-from wayside.sweep.folder import SweepFolder
+from wayside.sweep.folder import SWEEP_FILE
 from wayside.sweep.run import run_sweep
 from wayside.training.loop import train
 from wayside_envs.errors import InputError
@@ -262,10 +261,30 @@ def test_a_stored_sweep_resumes_on_its_own_seeds(name, first_seed, ray_running, 
         assert entry["score"] == pytest.approx(summarize(evaluate(domain, options, factory, sources, seeds))["score"])
 
 
-def test_a_resume_refuses_an_edited_scenario_file(sweep_file):
+def test_a_sweep_on_version_1_of_signals_resumes_with_the_features_it_began_with(ray_running, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(TESTS / "stored/sweep-1-signals", tmp_path / "stored"))
+    trial = Path("sweep/trials/001")
+    (checkpoint,) = (trial / "checkpoints").iterdir()
+    before = Description.read(checkpoint / "policy")
+    (entry,) = run_sweep(Sweep("rates.yaml"), "sweep", resume=True).results["ranking"]
+
+    after = Description.read(max((trial / "checkpoints").iterdir()) / "policy")
+    assert (entry["status"], before.domain_version, after.domain_version) == ("finished", 1, 2)
+    assert entry["trials"][0]["decisions"] >= 20000 > int(checkpoint.name)
+    assert after.observation_size == before.observation_size != load_experiment("small.yaml").spec.observation_size
+
+
+def test_a_resume_refuses_an_edited_scenario_file(sweep_folder):
     Path("map.txt").write_text("1")
-    sweep = Sweep(sweep_file("set: {domain: 'sweep_domains:MOODY', options.notes: map.txt}", "seeds: [1, 2]"))
-    SweepFolder(locate(OUT), sweep, check_sweep(sweep), lambda: None)
+    folder = sweep_folder("set: {domain: 'sweep_domains:MOODY', options.notes: map.txt}", "seeds: [1, 2]")
+    folder.write(SWEEP_FILE, folder.stored)
     Path("map.txt").write_text("2")
     with pytest.raises(InputError, match=r"cannot be resumed, since map\.txt has changed"):
-        run_sweep(sweep, OUT, resume=True)
+        run_sweep(folder.sweep, OUT, resume=True)
+
+
+def test_a_resume_names_the_key_that_has_changed(sweep_folder):
+    folder = sweep_folder("space: {teacher: {grid: {none: null, other: null}}}")
+    folder.write(SWEEP_FILE, folder.stored)
+    with pytest.raises(InputError, match=r"space\.teacher\.grid\.other was None and is now 'not given'; only parallel"):
+        sweep_folder("space: {teacher: {grid: {none: null}}}")

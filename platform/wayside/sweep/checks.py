@@ -4,7 +4,8 @@ import hashlib
 from typing import Any
 
 from wayside.config import Experiment, scenario_settings
-from wayside.sweep.config import Sweep, key_parts
+from wayside.document import Key, key_parts
+from wayside.sweep.config import Sweep
 from wayside.sweep.space import Point
 from wayside_envs.contract import random_policy
 
@@ -13,44 +14,35 @@ NEVER_SWEPT = {
     "domain": "cannot be swept, since all trials are ranked by one score",
     "seed": "is swept by listing `seeds`, which groups the trials that differ in nothing else",
 }
+OTHER_LAST_STAGE = "changes the last stage, on which all trials are ranked; give validation.scenarios under `set`"
+OTHER_SCENARIOS = "changes the validation scenarios, on which all trials are ranked; give them their own value of it"
+OTHER_EPISODES = "changes the validation episodes or their score; of the options, only those for rewards can be swept"
+OTHER_FRAME = "cannot be swept by pbt: trials that copy each other need the same networks, stages, resources and budget"
 
 
 def check_sweep(sweep: Sweep) -> list[Experiment]:
-    """Returns the experiments that were checked. The first has each key at its first value."""
+    """Returns the experiments that were checked."""
     space = sweep.config.space
     for key in space:
         if cause := NEVER_SWEPT.get(key_parts(key)[0]):
             raise sweep.error(("space", key), cause)
-    start: Point = {key: axis.landmarks()[0] for key, axis in space.items()}
-    first = sweep.experiment(start)
-    experiments = [first]
+    start, experiments = {key: axis.landmarks()[0] for key, axis in space.items()}, [sweep.first]
     for key, axis in space.items():
         for label in axis.landmarks()[1:]:
-            experiments.append(sweep.experiment(start | {key: label}))
-            if cause := _objection(sweep, first, experiments[-1]) or _changed_score(first, experiments[-1]):
-                raise sweep.error(("space", key), cause)
-    return experiments + [checked_experiment(sweep, first, point) for point in sweep.planned_points()]
+            experiments.append(checked_experiment(sweep, start | {key: label}, blamed=("space", key)))
+            if experiments[-1].options != sweep.first.options and _trace(experiments[-1]) != _trace(sweep.first):
+                raise sweep.error(("space", key), OTHER_EPISODES)
+    return experiments + [checked_experiment(sweep, point) for point in sweep.planned_points()]
 
 
-def checked_experiment(sweep: Sweep, first: Experiment, point: Point, seed: int | None = None) -> Experiment:
-    """Values that are sound one by one can still clash."""
-    experiment = sweep.experiment(point, seed)
-    if cause := _objection(sweep, first, experiment):
-        raise sweep.error(("space",), cause)
+def checked_experiment(sweep: Sweep, point: Point, seed: int | None = None, blamed: Key = ("space",)) -> Experiment:
+    """Raises InputError if it cannot be a trial of this sweep. Values that are sound one by one can still clash."""
+    first, experiment = sweep.first, sweep.experiment(point, seed)
+    if _suite(first) != _suite(experiment):
+        raise sweep.error(blamed, OTHER_SCENARIOS if first.config.validation.scenarios else OTHER_LAST_STAGE)
+    if sweep.config.scheduler == "pbt" and _frame(first) != _frame(experiment):
+        raise sweep.error(blamed, OTHER_FRAME)
     return experiment
-
-
-def _objection(sweep: Sweep, one: Experiment, other: Experiment) -> str | None:
-    """Why these two cannot be trials of the same sweep."""
-    if _suite(one) != _suite(other):
-        if not one.config.validation.scenarios:
-            return "changes the last stage, on which all trials are ranked; give validation.scenarios under `set`"
-        return "changes the validation scenarios, on which all trials are ranked; give them their own value of it"
-    if sweep.config.scheduler == "pbt" and _frame(one) != _frame(other):
-        return (
-            "cannot be swept by pbt: trials that copy each other need the same networks, stages, resources and budget"
-        )
-    return None
 
 
 def _suite(experiment: Experiment) -> Any:
@@ -63,12 +55,6 @@ def _frame(experiment: Experiment) -> Any:
     config, sources = experiment.config, [len(stage) for stage in experiment.stages]
     networks = config.algorithm, config.policies, config.network, config.transforms.observation, experiment.spec
     return networks, config.resources, config.stop, sources
-
-
-def _changed_score(one: Experiment, other: Experiment) -> str | None:
-    if one.options == other.options or _trace(one) == _trace(other):
-        return None
-    return "changes the validation episodes or their score; of the options, only those for rewards can be swept"
 
 
 def _trace(experiment: Experiment) -> bytes:

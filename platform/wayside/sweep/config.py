@@ -2,21 +2,21 @@
 
 import copy
 import math
-import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import cached_property
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from wayside.config import Experiment, build_experiment, find_config, is_sweep
+from wayside.config import Experiment, build_experiment, find_config, is_sweep, opening_once
 from wayside.config.schema import Config
-from wayside.document import Document, Key
-from wayside.storage.watching import Opened, open_watched
-from wayside.sweep.space import Axis, Point, drawn_grids
-from wayside_envs.contract import Domain, Settings
+from wayside.document import Document, Key, key_parts
+from wayside.sweep.space import Axis, Point, draw_point
+from wayside_envs.contract import Settings
 from wayside_envs.errors import InputError
 
 MAX_TRIALS = 10_000
@@ -43,27 +43,12 @@ class SweepConfig(Settings):
     """The most trials at a time. By default, as many as fit."""
 
 
-class _PlacedDocument(Document):
-    """One that takes values from another, and names their places there."""
-
-    def assign(self, name: str, value: Any, place: str) -> None:
-        holder, key = self._make_way(name, place)
-        holder[key[-1]], self._places[key] = value, place
-
-    def set_entry(self, section: str, assignment: str) -> None:
-        """Apply `a.b=value` to a section whose keys have dots of their own."""
-        key, _, text = assignment.partition("=")
-        if not isinstance(self.data.setdefault(section, {}), dict):
-            raise self.error((section,), "should hold keys and values")
-        self.data[section][key] = self._parse(text.strip(), (section, key), "command line")
-
-
 class Sweep:
     """Scenario files are read once, here, and travel to the trials inside their experiments."""
 
     def __init__(self, name_or_path: str | Path, overrides: Iterable[str] = ()) -> None:
         path = find_config(name_or_path)
-        self.name, self._document = path.stem, _read(path)
+        self.name, self._document, self._opener = path.stem, Document.read(path), opening_once()
         if not is_sweep(self._document) and "domain" in self._document.data:
             raise InputError(f"{path}: is one experiment and not a sweep; use `wayside train`, or name it as a base")
         typed = [assignment for assignment in overrides if not self._override(assignment)]
@@ -71,44 +56,52 @@ class Sweep:
         with self._document.checking(SweepConfig, ()):
             self.config = config = SweepConfig.model_validate(self._document.data)
         with self._document.checking(SweepConfig, ("base",)):
-            self._base = _read(find_config(config.base))
+            self._base = Document.read(find_config(config.base))
         if is_sweep(self._base):
             raise self.error(("base",), "is itself a sweep")
         for key, value in config.set.items():
-            self._assign(self._base, key, value, ("set", key))
-        for assignment in typed:
-            self._base.override(assignment)
+            self._assign(self._base, "set", key, value)
+        self._base.apply(typed)
         self._check_counts()
         self._check_overlap([*config.set, *(assignment.partition("=")[0] for assignment in typed)])
         self.base_settings = self._base.data
         """The base config as it is written, with the fixed changes."""
-        self._sources: dict[str, Opened] = {}
+
+    @cached_property
+    def first(self) -> Experiment:
+        """With each key at its first value. All others are checked against it."""
+        return self.experiment({key: axis.landmarks()[0] for key, axis in self.config.space.items()})
 
     def error(self, key: Key, cause: str) -> InputError:
         return self._document.error(key, cause)
 
     def planned_points(self) -> list[Point]:
-        """The settings that are known before any result. Only a population keeps those that are drawn twice."""
-        config = self.config
+        """The settings that are known before any result: the whole grid for each draw, so that like meets like.
+
+        Only a population keeps those that are drawn twice.
+        """
+        config, rng = self.config, np.random.default_rng(self.config.search_seed)
         if config.search == "optuna":
             return []
-        points = drawn_grids(config.space, config.samples, np.random.default_rng(config.search_seed))
+        grids = [[(key, label) for label in axis.grid] for key, axis in config.space.items() if axis.grid]
+        draws = [draw_point(config.space, rng) for _ in range(config.samples)]
+        points = [drawn | dict(cell) for drawn in draws for cell in product(*grids)]
         return points if config.scheduler == "pbt" else [*{tuple(point.values()): point for point in points}.values()]
 
     def experiment(self, point: Point, seed: int | None = None) -> Experiment:
         document = copy.deepcopy(self._base)
         # A key inside another swept key comes after it.
         for key in sorted(point, key=lambda key: len(key_parts(key))):
-            self._assign(document, key, self.config.space[key].value(point[key]), ("space", key))
+            self._assign(document, "space", key, self.config.space[key].value(point[key]))
         if seed is not None:
             document.override(f"seed={seed}")
-        return build_experiment(self.name, document, self._open_once)
+        return build_experiment(self.name, document, self._opener)
 
     def _override(self, assignment: str) -> bool:
         """Apply it if it is meant for the sweep's own keys, and not for the base config."""
         section, dot, rest = assignment.partition(".")
         if section in ("set", "space") and dot and "=" in rest:
-            self._document.set_entry(section, rest)
+            self._document.override(rest, section)
             return True
         first = key_parts(assignment.partition("=")[0])[0]
         nearest = get_close_matches(first, [*Config.model_fields, *SweepConfig.model_fields], n=1)
@@ -116,11 +109,11 @@ class Sweep:
             self._document.override(assignment)
         return is_own
 
-    def _assign(self, document: _PlacedDocument, key: str, value: Any, written_at: Key) -> None:
-        document.assign(key, self._resolved(value, written_at), self._document.place(written_at))
+    def _assign(self, document: Document, section: str, key: str, value: Any) -> None:
+        document.apply({key: self._resolved(value, (section, key))}, self._document.place((section, key)))
 
     def _resolved(self, value: Any, written_at: Key) -> Any:
-        """A copy, with the base config's value in place of each `$dotted.key`."""
+        """With the base config's value in place of each `$dotted.key`."""
         if isinstance(value, list):
             return [self._resolved(item, written_at) for item in value]
         if isinstance(value, dict):
@@ -133,13 +126,7 @@ class Sweep:
                 found = found[int(part) if isinstance(found, list) else part]
         except (LookupError, ValueError, TypeError) as error:
             raise self.error(written_at, f"{value} names nothing that is written in {self.config.base}") from error
-        return copy.deepcopy(found)
-
-    def _open_once(self, domain: Domain, scenarios: Any, options: Any) -> Opened:
-        key = repr((domain.name, scenarios, options))
-        if key not in self._sources:
-            self._sources[key] = open_watched(domain, scenarios, options)
-        return self._sources[key]
+        return found
 
     def _check_counts(self) -> None:
         config = self.config
@@ -172,11 +159,3 @@ class Sweep:
                 if key_parts(fixed)[: len(key_parts(key))] == key_parts(key):
                     where = ("space", key) if key in self.config.space else ("seeds",)
                     raise self.error(where, f"would undo the fixed value of {fixed}; give only one of the two")
-
-
-def key_parts(key: str) -> list[str]:
-    return re.split(r"[.\[]", key.strip().replace("]", ""))
-
-
-def _read(path: Path) -> _PlacedDocument:
-    return cast(_PlacedDocument, _PlacedDocument.read(path))

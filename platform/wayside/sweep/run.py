@@ -1,7 +1,6 @@
 """From a sweep's config to its folder."""
 
 import shlex
-from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -21,7 +20,7 @@ from wayside.training.interrupts import Interrupts, catching_interrupts
 from wayside.training.interval import compile_simulator
 from wayside.training.progress import Progress
 from wayside.training.validation import RunValidator, Validator
-from wayside_envs.errors import InputError, RunError
+from wayside_envs.errors import RunError
 
 RESULTS_FILE, BEST_FILE = "results.json", "best.yaml"
 
@@ -42,23 +41,19 @@ def run_sweep(
         catching_interrupts() as interrupts,
         claimed(out, sweep.name, resume, "sweep", SWEEP_FILE, progress.warn) as claim,
     ):
-        folder = SweepFolder(claim.folder, sweep, checked, claim.commit)
+        folder = SweepFolder(claim, sweep, checked, progress)
         try:
-            _train(folder, checked, resume, progress, interrupts)
+            _train(folder, checked, resume, interrupts)
             progress.status("Playing the baselines")
             baselines = _play_baselines(folder)
         except BaseException:
             if any(trial.state.decisions for trial in folder.trials):
                 progress.note(f"Stopped. To go on, add: --out {shlex.quote(str(folder.place))} --resume")
-            # A sweep that never began a trial leaves nothing, so that the same command can be given again.
-            with suppress(InputError, RunError):
-                if not resume and TRIALS not in folder.place.names():
-                    (folder.place / SWEEP_FILE).remove()
             # Ray gives a SystemExit that passes through it the status 1. This raises the signal's own again.
             with interrupts.held():
                 pass
             raise
-        groups, bounds = ranked(folder.groups), folder.first.domain.score_range
+        groups, bounds = ranked(folder.groups), sweep.first.domain.score_range
         ranking = [{"rank": rank, **group.entry(sweep.config, bounds)} for rank, group in enumerate(groups, start=1)]
         folder.write(RESULTS_FILE, results := {"ranking": ranking, "baselines": baselines})
         best = next((trial for group in groups for trial in group.sound), None)
@@ -68,33 +63,29 @@ def run_sweep(
     return Outcome(results, claim.place / BEST_FILE, claim.place / TRIALS / best.name)
 
 
-def _train(
-    folder: SweepFolder, checked: list[Experiment], resume: bool, progress: Progress, interrupts: Interrupts
-) -> None:
-    config = folder.sweep.config
-    for warning in folder.warnings:
-        progress.warn(warning)
-    ended = sum(trial.state.status != "unfinished" for trial in folder.trials)
+def _train(folder: SweepFolder, checked: list[Experiment], resume: bool, interrupts: Interrupts) -> None:
+    config, progress, ended = folder.sweep.config, folder.progress, len(folder.trials) - len(folder.unfinished)
     total = (config.samples if config.search == "optuna" else len(folder.groups)) * len(folder.seeds)
     verb, count = ("Resuming", f"{ended} of {total} trials have ended") if resume else ("Running", f"{total} trials")
     progress.note(f"{verb} {folder.sweep.name} in {folder.place}: {count}")
     if ended < total:
         progress.status("Starting")
-        compile_simulator(folder.first)
+        compile_simulator(folder.sweep.first)
         with ray_for_trials([experiment.config.resources for experiment in checked], config.parallel) as slots:
             interrupts.listen()
             # Ray is imported only now that the launcher has set it up.
             from wayside.sweep.tuning import run_trials
 
             progress.status(f"Training, up to {slots} at a time")
-            run_trials(folder, slots, progress)
+            folder.write(SWEEP_FILE, folder.stored)
+            run_trials(folder, slots)
 
 
 def _play_baselines(folder: SweepFolder) -> dict[str, float]:
     """Once for all trials, whose folders then get the episodes and the comparison."""
     record = ValidationRecord(folder.place / VALIDATION_FILE)
-    record.first_seed = folder.first_seed
-    validator = Validator(folder.first, record)
+    record.first_seed = folder.stored["first_seed"]
+    validator = Validator(folder.sweep.first, record)
     played = {label: validator.episodes(label, rule) for label, rule in validator.baselines.items()}
     record.save([])
     for trial in (trial for trial in folder.trials if played and trial.state.rounds):

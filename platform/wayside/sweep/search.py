@@ -1,6 +1,6 @@
-"""Which setting Optuna tries next. Its study is rebuilt from the results each time, so it has no state to restore."""
+"""Which trial runs next, and which setting Optuna tries. Its study is rebuilt each time, so it has no state to keep."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,23 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from wayside.sweep.config import SweepConfig
+from wayside.sweep.folder import SweepFolder
 from wayside.sweep.ranking import Group
 from wayside.sweep.space import Axis, Point, draw_point
+from wayside.sweep.trial_folder import TrialFolder
 
 MOST_RANDOM_STARTS = 10
 DRAWS_FOR_A_NEW_POINT = 1000
+
+
+def turns(folder: SweepFolder) -> Iterator[TrialFolder | None]:
+    """Under ASHA, the trials that have ended come first: they bring their scores, and end at once."""
+    config = folder.sweep.config
+    if config.scheduler == "asha":
+        yield from [trial for trial in folder.trials if trial.state.status != "unfinished"]
+    yield from folder.unfinished
+    while config.search == "optuna" and len(folder.groups) < config.samples and (new := propose(config, folder.groups)):
+        yield from folder.add_setting(new).trials
 
 
 def propose(config: SweepConfig, tried: Sequence[Group]) -> Point | None:

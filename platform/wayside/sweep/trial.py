@@ -15,9 +15,8 @@ from wayside.cluster.resources import bundles
 from wayside.config import Experiment
 from wayside.learning.seeds import TRAINING_SEEDS
 from wayside.storage.checkpoint_state import read_state
-from wayside.storage.paths import LocalPath, staging
 from wayside.storage.run_folder import RunFolder
-from wayside.sweep.trial_folder import Files, read_files, write_files
+from wayside.sweep.trial_folder import Files, Round, TrialState, read_files, unpacked
 from wayside.training.interrupts import Interrupts
 from wayside.training.loop import learn, restore
 from wayside.training.progress import Progress
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
     from wayside.learning.algorithm import PPO
 
 START, ROUND, SCORE = "start", "round", "score"
-NO_SCORE = {ROUND: 0, SCORE: math.nan}
 
 
 @dataclass(repr=False)
@@ -36,13 +34,12 @@ class Start:
     """All that a trial needs, since its node may have none of the driver's files."""
 
     experiment: Experiment
-    files: Files
+    state: TrialState
     first_seed: int
-    scores: list[float]
-    """Of the rounds that it has ended."""
+    total_rounds: int
     until: int
     """The round after which it leaves its process."""
-    total_rounds: int
+    files: Files
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Tune copies a config many times over."""
@@ -50,7 +47,7 @@ class Start:
 
 
 class TrialRunner(tune.Trainable):
-    """A process serves one trial after another. Each result carries the files that have changed, or an error."""
+    """A process serves one trial after another. Each result carries what has changed in the folder, or an error."""
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -70,47 +67,48 @@ class TrialRunner(tune.Trainable):
     def step(self) -> dict[str, Any]:
         """An error is returned, since a raised one could not be told from a lost process."""
         try:
-            return next(self._results, NO_SCORE | {"done": True})
+            return next(self._results, {"done": True})
         except Exception as error:
             cause = str(error) if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {error}"
-            return NO_SCORE | {"error": (cause, traceback.format_exc()), "done": True}
+            return {"error": (cause, traceback.format_exc()), "done": True}
 
     def cleanup(self) -> None:
         self._results.close()
 
 
 class _RoundValidator(RunValidator):
-    """Validates at the end of each round."""
+    """Validates at the end of each round, and adds the round to the trial's state."""
 
     def __init__(self, folder: RunFolder, algorithm: "PPO", start: Start) -> None:
         folder.validations.first_seed = start.first_seed
         super().__init__(folder)
-        self._algorithm, self._total, self.rounds = algorithm, start.total_rounds, len(start.scores)
+        self._algorithm, self._total, self._rounds = algorithm, start.total_rounds, start.state.rounds
 
     def is_due(self, decisions: int) -> bool:
-        return self._reached() > self.rounds
+        return self._newly_ended() > 0
 
     def validate(self, step: int) -> dict[str, float]:
-        self.rounds = self._reached()
-        scalars = super().validate(step)
-        if not math.isfinite(self.record.scores[step]):
-            raise RunError(f"the validation score is {self.record.scores[step]}")
+        count, scalars = self._newly_ended(), super().validate(step)
+        if not math.isfinite(score := self.record.scores[step]):
+            raise RunError(f"the validation score is {score}")
+        self._rounds.extend([Round(decisions=step, score=score)] * count)
         return scalars
 
-    def _reached(self) -> int:
-        return math.floor(max(self._algorithm.budget_shares()) * self._total)
+    def _newly_ended(self) -> int:
+        """One large batch can end several rounds."""
+        return math.floor(max(self._algorithm.budget_shares()) * self._total) - len(self._rounds)
 
 
 def _results(start: Start) -> Generator[dict[str, Any], None, None]:
     """One after each checkpoint and each validation. The clock runs only while the trial learns."""
-    if len(start.scores) >= start.until:
+    state, sent = start.state, start.files
+    if state.status != "unfinished":
         return
     # Imported here, since the driver has no use for RLlib and torch.
     from wayside.learning.algorithm import algorithm_config
 
-    with staging() as copy, ExitStack() as stack:
-        write_files(copy, sent := start.files)
-        folder = RunFolder(LocalPath(str(copy), str(copy)), start.experiment, is_trial=True)
+    with unpacked(sent) as copy, ExitStack() as stack:
+        folder = RunFolder(copy, start.experiment, is_trial=True)
         algorithm = algorithm_config(folder.experiment).build_algo()
         stack.callback(algorithm.stop)
         validator = _RoundValidator(folder, algorithm, start)
@@ -121,12 +119,13 @@ def _results(start: Start) -> Generator[dict[str, Any], None, None]:
         while True:
             if (validation := next(steps, None)) is None:
                 validation = validator.validate(algorithm.decisions)
-            files, seconds = read_files(copy), read_state(folder.checkpoints.path(algorithm.decisions))["seconds"]
-            changes = {name: own for name, own in files.items() if own != sent.get(name)}, [*sent.keys() - files]
-            ended = {ROUND: validator.rounds, SCORE: validation["validation/score"]} if validation else NO_SCORE
-            spent = {"decisions": algorithm.decisions, "seconds": seconds}
-            yield ended | spent | {"changes": [changes], "done": validator.rounds >= start.until}
-            sent, algorithm.started = files, time.monotonic() - seconds
+            state.decisions = algorithm.decisions
+            state.training_seconds = read_state(folder.checkpoints.path(state.decisions))["seconds"]
+            files = read_files(copy)
+            changed = {name: content for name, content in files.items() if content != sent.get(name)}
+            ended = {ROUND: len(state.rounds), SCORE: state.rounds[-1].score} if validation else {}
+            yield ended | {"news": [(state, changed, sent.keys() - files)], "done": len(state.rounds) >= start.until}
+            sent, algorithm.started = files, time.monotonic() - state.training_seconds
 
 
 def _warm_up(algorithm: "PPO") -> None:

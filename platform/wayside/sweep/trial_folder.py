@@ -1,6 +1,8 @@
 """A trial's folder: that of a run, with a file that says how far the trial has come in its sweep."""
 
 import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -15,10 +17,11 @@ from wayside.storage.events import PREFIX, as_records
 from wayside.storage.input_files import Fingerprints
 from wayside.storage.paths import LocalPath, files_within, staging
 from wayside.storage.run_description import describe
-from wayside.storage.run_folder import EVENTS
+from wayside.storage.run_folder import EVENTS, RunFolder
 from wayside.storage.validation_record import VALIDATION_FILE, ValidationRecord
 from wayside.storage.versioned import expecting
 from wayside.sweep.space import Point, label_text
+from wayside.training.progress import Progress
 
 STATE, ERROR_FILE = "trial.json", "error.txt"
 
@@ -50,19 +53,25 @@ class TrialState(BaseModel):
     copied: list[Copying] = []
     error: str | None = None
 
+    @property
+    def labels(self) -> Point:
+        return {**self.values, "seed": self.seed}
+
 
 class TrialFolder:
-    def __init__(self, place: LocalPath, point: Point, seed: int) -> None:
-        self.place, self.name, self.state = place, place.name, TrialState(values=point, seed=seed)
+    def __init__(self, place: LocalPath, point: Point, seed: int, progress: Progress) -> None:
+        self.place, self.name, self._progress = place, place.name, progress
+        self.state = TrialState(values=point, seed=seed)
 
     @property
     def score(self) -> float | None:
         return self.state.rounds[-1].score if self.state.rounds else None
 
-    def recover(self, experiment: Experiment) -> list[str]:
-        """Take up the latest whole checkpoint. Returns what to tell of damaged ones."""
+    def recover(self, experiment: Experiment) -> None:
+        """Take up the latest whole checkpoint."""
         checkpoints = Checkpoints(self.place)
-        warnings = checkpoints.recover(experiment)
+        for warning in checkpoints.recover(experiment):
+            self._progress.warn(warning)
         if (self.place / STATE).exists():
             self.state = _read(self.place / STATE)
         elif checkpoints.steps and (checkpoints.place(checkpoints.steps[-1]) / STATE).exists():
@@ -70,26 +79,26 @@ class TrialFolder:
         if (latest := max(checkpoints.steps, default=0)) < self.state.decisions:
             self.state.rounds = [ended for ended in self.state.rounds if ended.decisions <= latest]
             self.state.status, self.state.decisions = "unfinished", latest
-        return warnings
 
-    def describe(self, experiment: Experiment, inputs: Fingerprints) -> None:
+    def begin(self, experiment: Experiment, inputs: Fingerprints) -> Files:
+        """Describe the run here, where its scenario files are. Returns the folder, for the node that trains in it."""
         (self.place / ERROR_FILE).remove()
-        describe(self.place, experiment, None, inputs)
-        values = {key: label_text(label) if label is None else label for key, label in self.state.values.items()}
-        summary = hparams_pb({**values, "seed": self.state.seed}, trial_id=self.name)
+        describe(self.place, RunFolder(self.place, experiment, is_trial=True).experiment, None, inputs)
+        labels = {key: label_text(label) if label is None else label for key, label in self.state.labels.items()}
+        summary = hparams_pb(labels, trial_id=self.name)
         content = as_records([Event(wall_time=time.time(), summary=summary)])
         # TensorBoard reads a folder's files in the order of their names, and follows only the last.
         (self.place / EVENTS / f"{PREFIX}000000.hparams").write(content)
+        return read_files(self.place)
 
-    def store(self, changed: Files, gone: list[str]) -> None:
+    def store(self, changed: Files, gone: Iterable[str]) -> None:
         """Follow the copy that the trial trains in. A checkpoint appears and goes as a whole."""
-        with staging() as folder:
-            write_files(folder, changed)
-            fresh = [state.parent.relative_to(folder) for state in folder.glob(f"checkpoints/*/{STATE_FILE}")]
-            for name in (name for name in changed if not any(map(Path(name).is_relative_to, fresh))):
-                (self.place / name).write(changed[name])
-            for checkpoint in fresh:
-                (self.place / checkpoint.as_posix()).upload(folder / checkpoint)
+        fresh = tuple(name.removesuffix(STATE_FILE) for name in changed if name.endswith(f"/{STATE_FILE}"))
+        for name in (name for name in changed if not name.startswith(fresh)):
+            (self.place / name).write(changed[name])
+        for checkpoint in fresh:
+            with unpacked(changed) as copy:
+                (self.place / checkpoint).upload((copy / checkpoint).local)
         for name in gone:
             (self.place / "/".join(name.split("/")[:2])).remove()
         self.save()
@@ -98,19 +107,23 @@ class TrialFolder:
         """Become a copy of another trial, curves and all, that goes on with other values."""
         copying = Copying(after_round=len(better.state.rounds), trial=better.name, values=values)
         self.state = better.state.model_copy(update={"values": values, "copied": [*better.state.copied, copying]})
-        with staging() as folder:
-            better.place.download(folder)
-            (folder / STATE).write_text(self.state.model_dump_json(indent=1), encoding="utf-8")
+        with unpacked(read_files(better.place) | {STATE: self.state.model_dump_json(indent=1).encode()}) as copy:
             self.place.remove()
-            self.place.upload(folder)
+            self.place.upload(copy.local)
+        self.tell(f"goes on from trial {better.name}")
 
     def fail(self, cause: str, details: str) -> None:
         """The state is not saved, so a resumed sweep tries the trial again."""
         self.state.status, self.state.error = "failed", cause
         (self.place / ERROR_FILE).write(details.encode(errors="backslashreplace"))
+        self.tell(f"failed: {cause}")
 
     def save(self) -> None:
         (self.place / STATE).write(self.state.model_dump_json(indent=1).encode())
+
+    def tell(self, news: str) -> None:
+        labels = " ".join(f"{key}={label_text(label)}" for key, label in self.state.labels.items())
+        self._progress.note(f"Trial {self.name} {news}  ({labels})")
 
     def _migrate(self, checkpoints: Checkpoints) -> None:
         """In a sweep of format 1 the state lay in each checkpoint, and only the likeliest actions were scored."""
@@ -135,14 +148,18 @@ class TrialFolder:
         self.save()
 
 
-def read_files(folder: Path) -> Files:
-    return {name: (folder / name).read_bytes() for name in files_within(folder)}
+def read_files(folder: LocalPath) -> Files:
+    return {name: (folder / name).read() for name in files_within(folder.local)}
 
 
-def write_files(folder: Path, files: Files) -> None:
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+@contextmanager
+def unpacked(files: Files) -> Iterator[LocalPath]:
+    """A temporary folder that holds them."""
+    with staging() as folder:
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        yield LocalPath(str(folder), str(folder))
 
 
 def _read(file: LocalPath) -> TrialState:

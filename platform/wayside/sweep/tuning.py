@@ -4,11 +4,10 @@ A resume is a new Tune experiment over the sweep's folder, since Tune's own rest
 """
 
 import logging
-import os
 import time
-from collections import Counter, deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from contextlib import ExitStack
+from itertools import chain
 from typing import Any
 
 from ray import tune
@@ -16,33 +15,32 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
+from wayside.launcher import environment
 from wayside.storage.paths import staging
+from wayside.sweep import population, search
 from wayside.sweep.folder import SweepFolder
-from wayside.sweep.population import replace_worst
-from wayside.sweep.search import propose
-from wayside.sweep.space import point_text
 from wayside.sweep.trial import ROUND, SCORE, START, Start, TrialRunner
-from wayside.sweep.trial_folder import Round, TrialFolder, read_files
-from wayside.training.progress import Progress
+from wayside.sweep.trial_folder import TrialFolder
 from wayside_envs.errors import InputError, RunError
 
 RESTARTS = 3
-"""How often a trial may lose its process or its node."""
+"""How often a trial may lose its process or its node. Tune's own retries leave out a trial that is still starting."""
 IDLE_SECONDS = 600
 TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "inf",
 }
 
 
-def run_trials(folder: SweepFolder, slots: int, progress: Progress) -> None:
+def run_trials(folder: SweepFolder, slots: int) -> None:
     """`slots` is the most trials at a time."""
-    config, queue = folder.sweep.config, _Queue(folder, progress)
+    config, queue, logger = folder.sweep.config, _Queue(folder), logging.getLogger("ray.tune")
     halving = _Halving(ROUND, SCORE, "max", max_t=config.rounds, reduction_factor=2, stop_last_trials=False)
-    search = tune.TuneConfig(
+    tuning = tune.TuneConfig(
         search_alg=queue,
         scheduler=halving if config.scheduler == "asha" else None,
         num_samples=-1,
@@ -50,33 +48,20 @@ def run_trials(folder: SweepFolder, slots: int, progress: Progress) -> None:
         reuse_actors=True,
         trial_dirname_creator=lambda trial: trial.trial_id,
     )
-    with staging() as unused, _quiet_tune(slots):
+    with environment(TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(slots)}), ExitStack() as stack:
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
         running = tune.RunConfig(
-            storage_path=str(unused),
+            storage_path=str(stack.enter_context(staging())),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             callbacks=[_Recorder(queue)],
             verbose=0,
         )
         try:
-            tune.Tuner(TrialRunner, tune_config=search, run_config=running).fit()
+            tune.Tuner(TrialRunner, tune_config=tuning, run_config=running).fit()
         except tune.TuneError as error:
             # Tune wraps what a callback raises, such as the news of a full disk.
             raise (error.__context__ if isinstance(error.__context__, InputError | RunError) else error) from None
-
-
-@contextmanager
-def _quiet_tune(slots: int) -> Iterator[None]:
-    settings, logger = TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(slots)}, logging.getLogger("ray.tune")
-    before, level = {name: os.environ[name] for name in settings if name in os.environ}, logger.level
-    os.environ.update(settings)
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
-        for name in settings:
-            del os.environ[name]
-        os.environ.update(before)
 
 
 class _Halving(ASHAScheduler):
@@ -84,117 +69,81 @@ class _Halving(ASHAScheduler):
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
         super().on_trial_add(tune_controller, trial)
-        for number, score in enumerate(trial.config[START].scores, start=1):
-            self.on_trial_result(tune_controller, trial, {ROUND: number, SCORE: score})
+        for number, ended in enumerate(trial.config[START].state.rounds, start=1):
+            self.on_trial_result(tune_controller, trial, {ROUND: number, SCORE: ended.score})
 
 
 class _Queue(Searcher):
     """Asked only when there is room for a trial, so that Optuna has seen as many results as it can."""
 
-    def __init__(self, folder: SweepFolder, progress: Progress) -> None:
+    def __init__(self, folder: SweepFolder) -> None:
         super().__init__()
-        self.folder, self._progress, self._config = folder, progress, folder.sweep.config
-        self.live: dict[str, tuple[TrialFolder, Start]] = {}
+        self.folder = folder
+        self.live: dict[str, TrialFolder] = {}
         """By Tune's id."""
-        # Under ASHA, trials that have ended come first: they bring their scores, and end at once.
-        ended = [trial for trial in folder.trials if trial.state.status != "unfinished"]
-        self.waiting = deque(ended if self._config.scheduler == "asha" else [])
-        self._is_searching = self._config.search == "optuna"
+        self._is_pbt = folder.sweep.config.scheduler == "pbt"
+        self.turns = population.turns(folder, self.live) if self._is_pbt else search.turns(folder)
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its searcher, for a restore that we never ask for."""
         return {}
 
     def suggest(self, trial_id: str) -> Any:
-        while self.waiting or self._refill():
-            trial = self.waiting.popleft()
-            if start := self._begin(trial):
-                self.live[trial_id] = trial, start
-                return {START: start}
+        folder, total = self.folder, self.folder.sweep.config.rounds
+        while trial := next(self.turns, None):
+            try:
+                experiment = folder.experiment(trial)
+            except InputError as error:
+                trial.fail(str(error), f"{error}\n")
+                continue
+            files = trial.begin(experiment, folder.inputs(experiment)) if trial.state.status == "unfinished" else {}
+            folder.commit()
+            self.live[trial_id], until = trial, len(trial.state.rounds) + 1 if self._is_pbt else total
+            return {START: Start(experiment, trial.state, folder.stored["first_seed"], total, until, files)}
         return None if self.live else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         """Results are in the folder."""
 
-    def tell(self, trial: TrialFolder, news: str) -> None:
-        self._progress.note(f"Trial {trial.name} {news}  ({point_text(trial.state.values, trial.state.seed)})")
-
-    def fail(self, trial: TrialFolder, cause: str, details: str) -> None:
-        trial.fail(cause, details)
-        self.tell(trial, f"failed: {cause}")
-
-    def _refill(self) -> bool:
-        folder, config, running = self.folder, self._config, {trial for trial, _ in self.live.values()}
-        due = [trial for trial in folder.trials if trial.state.status == "unfinished" and trial not in running]
-        if config.scheduler == "pbt":
-            if running or not due:
-                return False
-            for trial in replace_worst(folder, due):
-                self.tell(trial, f"goes on from trial {trial.state.copied[-1].trial}")
-            least = min(len(trial.state.rounds) for trial in due)
-            due = [trial for trial in due if len(trial.state.rounds) == least]
-        elif not due and self._is_searching and len(folder.groups) < config.samples:
-            point = propose(config, folder.groups)
-            self._is_searching, due = bool(point), [*folder.add_setting(point).trials] if point else []
-        self.waiting += due
-        return bool(due)
-
-    def _begin(self, trial: TrialFolder) -> Start | None:
-        folder, total, scores = self.folder, self._config.rounds, [ended.score for ended in trial.state.rounds]
-        try:
-            experiment = folder.experiment(trial)
-        except InputError as error:
-            self.fail(trial, str(error), f"{error}\n")
-            return None
-        if trial.state.status != "unfinished":
-            return Start(experiment, {}, folder.first_seed, scores, len(scores), total)
-        trial.describe(experiment, folder.inputs(experiment))
-        folder.commit()
-        until = len(scores) + 1 if self._config.scheduler == "pbt" else total
-        return Start(experiment, read_files(trial.place.local), folder.first_seed, scores, until, total)
-
 
 class _Recorder(tune.Callback):
-    """Stores what trials send, and tells the user."""
+    """Stores what trials send, and starts lost ones again."""
 
     def __init__(self, queue: _Queue) -> None:
         self._queue, self._losses, self._last_busy = queue, Counter[str](), time.monotonic()
 
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: dict, **info: Any) -> None:
-        own, start = self._queue.live[trial.trial_id]
+        own, start = self._queue.live[trial.trial_id], trial.config[START]
         if "error" in result:
-            self._queue.fail(own, *result["error"])
-        if "changes" not in result:
+            own.fail(*result["error"])
+        if "news" not in result:
             return
-        state, reached = own.state, result[ROUND]
-        state.decisions, state.training_seconds = result["decisions"], result["seconds"]
-        # One large batch can end several rounds.
-        ended = [Round(decisions=state.decisions, score=result[SCORE])] * (reached - len(state.rounds))
-        state.rounds = state.rounds + ended
-        if reached == start.total_rounds:
-            state.status = "finished"
-        elif result["done"] and reached < start.until:
-            state.status = "stopped"
         # Taken out of the result, of which Tune keeps copies.
-        own.store(*result["changes"].pop())
+        own.state, changed, gone = result["news"].pop()
+        if (reached := len(own.state.rounds)) == start.total_rounds:
+            own.state.status = "finished"
+        elif result["done"] and reached < start.until:
+            own.state.status = "stopped"
+        own.store(changed, gone)
         self._queue.folder.commit()
-        if ended:
-            ending = ", stopped" if state.status == "stopped" else ""
-            self._queue.tell(own, f"round {reached} of {start.total_rounds}: {result[SCORE]:.4f}{ending}")
+        if ROUND in result:
+            ending = ", stopped" if own.state.status == "stopped" else ""
+            own.tell(f"round {reached} of {start.total_rounds}: {result[SCORE]:.4f}{ending}")
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        own, _ = self._queue.live[trial.trial_id]
+        own = self._queue.live[trial.trial_id]
         self._losses[own.name] += 1
         if self._losses[own.name] <= RESTARTS:
-            self._queue.tell(own, "lost its process, and goes on from its checkpoint")
-            self._queue.waiting.appendleft(own)
+            own.tell("lost its process, and goes on from its checkpoint")
+            self._queue.turns = chain([own], self._queue.turns)
         elif own.state.status == "unfinished":
-            self._queue.fail(own, f"its process was lost {RESTARTS + 1} times", f"{trial.get_error()}\n")
+            own.fail(f"its process was lost {RESTARTS + 1} times", f"{trial.get_error()}\n")
         self.on_trial_complete(iteration, trials, trial)
 
     def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        del self._queue.live[trial.trial_id]
         # Tune keeps every trial's config to the end.
-        vars(self._queue.live.pop(trial.trial_id)[1]).clear()
+        vars(trial.config[START]).clear()
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         if any(trial.status == Trial.RUNNING for trial in trials):
