@@ -23,5 +23,5 @@ def test_only_near_signals_share_their_rewards():
     assert len(np.unique(own)) == 8
     np.testing.assert_allclose(rewards(0.25), 0.75 * own + 0.25 * own[:, [2, 1, 0, 3]], rtol=1e-5)
     taken = np.array([0.25, 0, 0.25, 0])[:, None]
-    parts = np.concatenate([(1 - taken) * own, 0 * own, taken * own[:, [2, 1, 0, 3]], 0 * own], axis=2)
+    parts = np.concatenate([(1 - taken) * own, 0 * own, taken * own[:, [2, 1, 0, 3]], 0 * own, 0 * own], axis=2)
     np.testing.assert_allclose(rewards(0.25, "reward_parts"), parts, rtol=1e-5)

@@ -127,7 +127,7 @@ def test_both_engines_give_like_rows_and_delays(street):
         rows = Rows.concatenate(steps)
         assert rows.reward_parts.sum(axis=1) == pytest.approx(rows.reward, abs=1e-6)
         parts = rows.reward_parts.sum(axis=0)
-        assert (parts < 0).tolist() == [True, True, False, False]
+        assert (parts < 0).tolist() == [True, True, False, False, False]
         usage = simulator.control(0).gates["usage"]
         delay = np.mean([episode.metrics["delay"] for episode in steps[-1].episodes])
         return np.array([rows.observation for rows in steps]), parts, usage, delay
