@@ -225,13 +225,18 @@ wayside_control.main([{str(config)!r}, "--seed=0", "-a", "../log.xml"])"""
     assert shown == saved(tmp_path / "ours", "A") and len(shown) > 20
 
 
-def test_an_export_does_not_take_over_the_lights_under_traffic(config):
+def test_an_export_does_not_take_over_the_lights_under_traffic(tmp_path):
+    walker = '<person id="p" depart="100"><walk edges="in"/></person><flow id="street"'
+    config = write(tmp_path, {"street.rou.xml": DEMAND.replace('<flow id="street"', walker)})
     script = f"""import libsumo
+from wayside_envs.signals.simulator import Options
 from wayside_envs.signals.sumo.live import LiveController
 libsumo.start(["sumo", "-c", {str(config)!r}])
+print(LiveController(libsumo, None, Options()).signals)
 libsumo.simulationStep(130)
-LiveController(libsumo, None, None)"""
+LiveController(libsumo, None, Options())"""
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert "('A', 'B')" in result.stdout
     assert "InputError: attach the controller while the roads are empty" in result.stderr
 
 

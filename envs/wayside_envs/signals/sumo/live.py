@@ -31,7 +31,7 @@ class LiveController:
     """
 
     def __init__(self, sumo: Any, policy: Policy, options: Options) -> None:
-        if sumo.vehicle.getIDCount() or sumo.person.getIDCount():
+        if sumo.vehicle.getIDList() or sumo.person.getIDList():  # The counts include those who are only loaded.
             raise InputError("attach the controller while the roads are empty, since it sets its first lights at once")
         self._sumo, self._policy = sumo, policy
         self._begin = self._time = sumo.simulation.getTime()
