@@ -17,7 +17,19 @@ from wayside_envs.rail.direct.shaping import REWARD_UNIT
 from wayside_envs.rail.domain import RAIL
 from wayside_envs.rail.dynamics import play
 from wayside_envs.rail.files.writing import write_scenario
-from wayside_envs.rail.network import EAST, FORWARD, NORTH, RIGHT, SOUTH, STOP, WEST, Network, transition_bit
+from wayside_envs.rail.network import (
+    DO_NOTHING,
+    EAST,
+    FORWARD,
+    NORTH,
+    RIGHT,
+    SOUTH,
+    STOP,
+    WEST,
+    Network,
+    transition_bit,
+)
+from wayside_envs.rail.observation import BRIEF, unsquash
 from wayside_envs.rail.render import RailViewer
 from wayside_envs.rail.reward import metrics
 from wayside_envs.rail.scenario import Scenario
@@ -73,6 +85,32 @@ def test_a_train_sees_which_way_another_claims():
     [other] = rows.entities[0][rows.entity_mask[0]]
     assert [other[ENTITY_FEATURES.index(name)] for name in ("opposing", "speed")] == [1, 0.25]
     assert rows.observation[0, FEATURES.index("at_switch")] == 1
+
+
+def best_way(rows, agent):
+    seen = dict(zip(FEATURES, rows.observation[rows.agent == agent][0], strict=False))
+    return {name.removeprefix("best."): value for name, value in seen.items()}
+
+
+def test_of_two_trains_that_could_enter_one_track_from_both_ends_the_later_sees_the_first():
+    simulator = simulator_for([meeting(LINE)], control="flatland")
+    rows = simulator.reset()
+    assert [best_way(rows, agent)["section_opposed"] for agent in (0, 1)] == [0, 0]
+    rows = simulator.step(np.array([FORWARD, DO_NOTHING]))
+    waiting = best_way(rows, 1)
+    # Train 0 is on its way to this very cell, so all 17 cells between them are one section, with no haven.
+    assert waiting["section_opposed"] > 1 and waiting["section_traffic"] == 0.5
+    assert unsquash(waiting["section"], BRIEF) == pytest.approx(18)
+
+
+def test_a_train_that_stands_in_anothers_way_is_blamed_and_one_in_a_haven_is_not():
+    def halting(simulator, seed):
+        return lambda rows: np.where(rows.mask[:, STOP], STOP, np.where(rows.mask[:, FORWARD], FORWARD, DO_NOTHING))
+
+    both = meeting(LOOP)
+    alone = Scenario.build("alone", LOOP, [both.train(0)], both.max_steps)
+    blames = [all_rows(scenario, halting)[1].reward_parts[:, 3].sum() * REWARD_UNIT for scenario in (alone, both)]
+    assert blames[0] == 0 and -0.5 * 2 * 60 < blames[1] < -0.5 * 2 * 45
 
 
 def test_a_full_ring_of_trains_is_no_deadlock():

@@ -99,6 +99,10 @@ class Network:
         inside = 0 <= row < self.grid.shape[0] and 0 <= column < self.grid.shape[1] and 0 <= heading < 4
         return int(self._node_at[row, column, heading]) if inside else NOWHERE
 
+    def nodes_at(self, cells: np.ndarray, headings: np.ndarray) -> np.ndarray:
+        """Like `node`, for cells on the grid or next to it."""
+        return self._node_at[cells[:, 0], cells[:, 1], headings]
+
     def nodes_in(self, cell: Cell) -> list[int]:
         return [node for heading in range(4) if (node := self.node(cell, heading)) != NOWHERE]
 

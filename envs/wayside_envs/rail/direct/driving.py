@@ -39,6 +39,7 @@ def follow(scene: Scene, index: int) -> None:
     railway, train, journey = scene.railway, scene.railway.trains[index], scene.journeys[index]
     if train.node != journey.node:
         node = train.start if train.node == NOWHERE else train.node
+        journey.is_counted &= train.node == journey.beyond
         journey.node, journey.calling, journey.halted, journey.waited, journey.ask_at = train.node, NONE, False, 0, 0
         while train.node != NOWHERE and train.origin + journey.stop < train.target:
             number = train.origin + journey.stop

@@ -13,6 +13,7 @@ from wayside_envs.compiled import Record, entry, inline, kernel
 from wayside_envs.contract import CHOOSING
 from wayside_envs.rail.direct.driving import goal_from, next_on_route
 from wayside_envs.rail.direct.scene import ACTIONS, Scene
+from wayside_envs.rail.direct.traffic import against, bid_for, next_section, withdraw_bids
 from wayside_envs.rail.distances import CELL_COST
 from wayside_envs.rail.network import DO_NOTHING, NOWHERE, STOP
 from wayside_envs.rail.observation import BRIEF, LONG, SHORT, squash
@@ -22,16 +23,18 @@ from wayside_envs.rail.state import MOVING, NOBODY
 
 TRAIN_FEATURES = (
     *("off_map", "at_platform", "early", "speed", "moving", "time_to_go", "slack", "time_to_spare", "stops_to_go"),
-    *("waited", "holding_up", "on_junction", "at_switch", "traffic"),
+    *("waited", "holding_up", "on_junction", "at_switch", "traffic", "exposed"),
 )
 WAY_FEATURES = (
     *("moves", "detour", "wrong_side", "occupied", "head_on", "claimed", "in_the_way", "refuge", "opposing"),
     *("opposing_near", "opposing_down", "own_forks", "its_forks", "rival_first", "rival_second", "ahead"),
     *("ahead_near", "ahead_down", "ahead_waited", "deadlock_near", "closed"),
+    *("section", "section_opposed", "section_rival", "section_traffic", "room", "contested", "stalled"),
 )
 MOVES, DETOUR, WRONG_SIDE, OCCUPIED, HEAD_ON, CLAIMED, IN_THE_WAY, REFUGE, OPPOSING, OPPOSING_NEAR = range(10)
 OPPOSING_DOWN, OWN_FORKS, ITS_FORKS, RIVAL_FIRST, RIVAL_SECOND, AHEAD, AHEAD_NEAR, AHEAD_DOWN = range(10, 18)
 AHEAD_WAITED, DEADLOCK_NEAR, CLOSED = range(18, 21)
+SECTION, SECTION_OPPOSED, SECTION_RIVAL, SECTION_TRAFFIC, ROOM, CONTESTED, STALLED = range(21, 28)
 FEATURES = (*TRAIN_FEATURES, *(f"best.{feature}" for feature in WAY_FEATURES))
 ENTITY_FEATURES = (
     *("on_best_way", "near", "opposing", "entering", "goes_first", "claims_next_cell", "refuge", "speed", "moving"),
@@ -61,6 +64,7 @@ def observe(scenes: Any, table: Table, rows: int) -> None:
 @kernel
 def _observe_scene(scene: Scene, table: Table, first: int, end: int) -> None:
     nodes, journeys = scene.railway.nodes, scene.journeys
+    committed = scene.control[0].marked
     for row in range(first, end):
         journey = journeys[table.agent[row]]
         if table.status[row] == CHOOSING and journey.beyond != NOWHERE:
@@ -73,6 +77,7 @@ def _observe_scene(scene: Scene, table: Table, first: int, end: int) -> None:
     for row in range(first, end):
         if journeys[table.agent[row]].beyond != NOWHERE:
             scene.first_entrant[nodes[journeys[table.agent[row]].beyond].resource] = NOBODY
+    withdraw_bids(scene, committed)
 
 
 @inline
@@ -93,6 +98,7 @@ def _describe_train(scene: Scene, index: int, out: np.ndarray) -> None:
         out[11] = scene.is_junction[railway.nodes[train.node].resource]
         out[12] = railway.nodes[train.node].exits[1] != NOWHERE
     out[13] = squash(100 * episode.active / len(railway.holder), 2.0)
+    out[14] = journey.is_exposed
 
 
 @inline
@@ -100,14 +106,18 @@ def _describe_ways(scene: Scene, index: int, out: np.ndarray, entities: np.ndarr
     """Each action gets the values of the way that it takes, or zeros if the train would not move on."""
     train, best = scene.railway.trains[index], scene.journeys[index].beyond
     here = scene.railway.nodes[train.start if train.node == NOWHERE else train.node]
+    may_bid = not scene.journeys[index].is_exposed
     for way in range(1 if train.node == NOWHERE else 2):
-        node = best if train.node == NOWHERE else here.exits[way]
+        node = here.exits[0] + here.exits[1] - best if way else best
         if node == NOWHERE:
             continue
         start = BEST if node == best else COMMON + STOP * WAY_SIZE  # borrowed, since stopping takes no way
         seen = out[start : start + WAY_SIZE]
         first, end = (0, ON_BEST_WAY) if node == best else (ON_BEST_WAY, ENTITIES)
-        _look_along(scene, index, node, seen, entities[first:end], listed[first:end])
+        section = _look_along(scene, index, node, seen, entities[first:end], listed[first:end])
+        if may_bid and is_free(seen):
+            may_bid = False
+            bid_for(scene, section)
         for action in range(STOP):
             leads_there = here.after[action] == node or (train.node == NOWHERE and here.after[action] != NOWHERE)
             if leads_there and (action != DO_NOTHING or train.state == MOVING):
@@ -118,7 +128,8 @@ def _describe_ways(scene: Scene, index: int, out: np.ndarray, entities: np.ndarr
 
 
 @inline
-def _look_along(scene: Scene, index: int, node: int, out: np.ndarray, entities: np.ndarray, listed: np.ndarray) -> None:
+def _look_along(scene: Scene, index: int, node: int, out: np.ndarray, entities: np.ndarray, listed: np.ndarray) -> int:
+    """Returns the length of the first section."""
     railway, journey, route = scene.railway, scene.journeys[index], scene.route
     train, is_best, now = railway.trains[index], node == journey.beyond, railway.episode[0].step
     length = _lay_route(scene, train, journey, node)
@@ -127,8 +138,9 @@ def _look_along(scene: Scene, index: int, node: int, out: np.ndarray, entities: 
     if not is_best:
         more = _cost_by(scene, train, journey, node) - _cost_by(scene, train, journey, journey.beyond)
         out[DETOUR] = squash(more / CELL_COST, BRIEF)
-    ahead, opposing, claims, count = 0, 0, 0, 0
+    ahead, opposing, claims, count, contested = 0, 0, 0, 0, 0
     for place in range(1, length):
+        contested += against(scene, route[place].node).routes > 0
         if now < railway.episode[0].all_open:
             out[CLOSED] = max(out[CLOSED], squash(max(railway.reopens[route[place].node] - now - place, 0), SHORT))
         other = railway.holder[route[place].resource]
@@ -153,6 +165,8 @@ def _look_along(scene: Scene, index: int, node: int, out: np.ndarray, entities: 
                 out[AHEAD_NEAR], out[AHEAD_DOWN] = near, squash(railway.trains[other].down, SHORT)
                 out[AHEAD_WAITED] = squash(scene.journeys[other].waited, BRIEF)
             ahead += 1
+        if not entering:
+            out[STALLED] = max(out[STALLED], squash(scene.journeys[other].waited, SHORT))
         if scene.journeys[other].deadlocked:
             out[DEADLOCK_NEAR] = max(out[DEADLOCK_NEAR], 1 + near)
         if count < len(listed):
@@ -164,6 +178,22 @@ def _look_along(scene: Scene, index: int, node: int, out: np.ndarray, entities: 
     out[CLAIMED], out[OPPOSING], out[AHEAD] = squash(claims, 1 / 3), squash(opposing, 1.0), squash(ahead, 1.0)
     for place in range(train.node == NOWHERE, length):
         scene.place_on_route[route[place].resource] = NONE
+    out[CONTESTED] = squash(contested, SHORT)
+    return _describe_section(scene, index, length, out)
+
+
+@inline
+def _describe_section(scene: Scene, index: int, length: int, out: np.ndarray) -> int:
+    section = next_section(scene, index, length)
+    out[SECTION], out[SECTION_TRAFFIC] = squash(section.length, BRIEF), squash(section.traffic, 1.0)
+    out[SECTION_OPPOSED] = 1 + _nearness(section.first_opposed) if section.first_opposed else 0
+    out[SECTION_RIVAL], out[ROOM] = section.has_rival, squash(section.room, 1 / 3)
+    return section.length
+
+
+@inline
+def is_free(way: np.ndarray) -> bool:
+    return way[SECTION_OPPOSED] + way[SECTION_RIVAL] == 0 and way[ROOM] > 0
 
 
 @inline

@@ -22,6 +22,10 @@ JOURNEY = np.dtype(
         ("ask_at", np.int32),  # it is offered no choice before this step
         ("last_row", np.int32),
         ("next_entrant", np.int32),
+        ("haven", np.int32),  # at the end of the section to which it is committed
+        ("obstructed", np.int32),  # steps for which it has stood exposed since its last row
+        ("is_exposed", np.bool_),  # it is on the map, and in no haven
+        ("is_counted", np.bool_),  # its present route is in `traffic`
         ("halted", np.bool_),  # it has stood still in its cell
         ("asked", np.bool_),  # it has had a row
         ("ended", np.bool_),  # it has had its last row
@@ -31,6 +35,22 @@ JOURNEY = np.dtype(
         ("foreseen", np.float64),  # its penalty, as of its last row
     ],
     align=True,
+)
+CONTROL = np.dtype(
+    [
+        ("routes_at", np.int32),  # the step in which the routes in `traffic` were last counted afresh
+        ("marked", np.int32),  # how many entries of `marked` are in use
+        ("is_unasked", np.bool_),  # the episode was loaded running, and its trains are to choose before the first step
+    ],
+    align=True,
+)
+TRAFFIC = np.dtype(
+    [
+        ("reverse", np.int32),  # the node that a train comes to if it crosses the same border the other way
+        ("routes", np.int32),  # trains on the map whose cheapest route leads here
+        ("committed", np.int16),  # those of them for which it is in their present section
+        ("bids", np.int16),  # trains that may commit themselves to it in this step
+    ]
 )
 WAYPOINT = np.dtype(
     [
@@ -60,7 +80,11 @@ class Scene(NamedTuple):
     """By resource: the head of a list of the choosing trains whose next cell it is."""
     pending: np.ndarray
     """Scratch space for a list of trains."""
-    is_unasked: np.ndarray
-    """One element: whether the episode was loaded running, and its trains are to choose before the first step."""
+    traffic: np.ndarray
+    """By node."""
+    marked: np.ndarray
+    """The nodes that have a commitment or a bid."""
+    control: np.ndarray
+    """One element."""
     log: np.ndarray
     """The actions by step and train. It has no rows unless they are recorded."""

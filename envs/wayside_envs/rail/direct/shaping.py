@@ -14,8 +14,8 @@ REWARD_PARTS = ("penalty", "time", "unfinished", "blame")
 REWARD_UNIT = 100.0
 UNFINISHED = 100.0
 """The price of not arriving. Without it, a policy that still deadlocks learns to keep all trains off the map."""
-DEADLOCK = 50.0
-"""Stands for what a deadlock costs the trains that come later."""
+DEADLOCK, OBSTRUCTION = 50.0, 0.5
+"""These stand for what other trains lose: by a deadlock, and in each step for which a train stands outside a haven."""
 
 
 @kernel
@@ -33,8 +33,9 @@ def take_reward(scene: Scene, index: int, blame_weight: float, parts: np.ndarray
     parts[0] = (penalty - journey.foreseen) / REWARD_UNIT
     parts[1] = journey.asked * TIME_COST * (arrival - journey.arrival) / REWARD_UNIT
     parts[2] = -UNFINISHED * (journey.ended and train.state != DONE) / REWARD_UNIT
-    parts[3] = -blame_weight * DEADLOCK * journey.deadlocked / REWARD_UNIT
-    journey.foreseen, journey.asked = penalty, True
+    blocked = journey.obstructed + journey.deadlocked * (episode.max_steps - episode.step)
+    parts[3] = -blame_weight * (DEADLOCK * journey.deadlocked + OBSTRUCTION * blocked) / REWARD_UNIT
+    journey.foreseen, journey.asked, journey.obstructed = penalty, True, 0
     return parts[0] + parts[1] + parts[2] + parts[3]
 
 

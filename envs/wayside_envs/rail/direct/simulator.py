@@ -7,9 +7,10 @@ import numpy as np
 from wayside_envs.batch import Table
 from wayside_envs.contract import CHOOSING, Rows, Spec, Supply
 from wayside_envs.rail.direct import observation
-from wayside_envs.rail.direct.scene import ACTIONS, JOURNEY, WAYPOINT, Scene
+from wayside_envs.rail.direct.scene import ACTIONS, CONTROL, JOURNEY, WAYPOINT, Scene
 from wayside_envs.rail.direct.shaping import REWARD_PARTS
 from wayside_envs.rail.direct.stepping import SUMMARY, advance
+from wayside_envs.rail.direct.traffic import no_traffic
 from wayside_envs.rail.direct.tree import NODE_FEATURES, TreeObserver, node_names
 from wayside_envs.rail.network import DO_NOTHING, NOWHERE
 from wayside_envs.rail.observation import BRIEF
@@ -65,7 +66,9 @@ def start_scene(scenario: Scenario, rewards: str, record: bool) -> Scene:
         place_on_route=np.full(network.resource_count, NONE, np.int16),
         first_entrant=np.full(network.resource_count, NOBODY, np.int16),
         pending=np.empty(count, np.int32),
-        is_unasked=np.array([bool(scenario.standings)]),
+        traffic=no_traffic(network),
+        marked=np.empty(len(network.nodes), np.int32),
+        control=np.array([(0, 0, bool(scenario.standings))], CONTROL),
         log=np.zeros((scenario.max_steps * record, count), np.int8),
     )
 

@@ -12,6 +12,7 @@ from wayside_envs.rail.direct.deadlocks import find_deadlocks
 from wayside_envs.rail.direct.driving import allow, drive, follow
 from wayside_envs.rail.direct.scene import Scene
 from wayside_envs.rail.direct.shaping import take_reward
+from wayside_envs.rail.direct.traffic import survey_traffic
 from wayside_envs.rail.dynamics import step
 from wayside_envs.rail.network import DO_NOTHING, NOWHERE
 from wayside_envs.rail.observation import squash
@@ -45,15 +46,15 @@ def advance(
 @kernel
 def _run_to_next_choice(scene: Scene, table: Table, rows: int, blame: float, always: bool, last_step: int) -> int:
     railway, episode, asked = scene.railway, scene.railway.episode[0], False
-    while not asked and (episode.step < last_step or scene.is_unasked[0]):
-        moved = 0 if scene.is_unasked[0] else episode.active
+    while not asked and (episode.step < last_step or scene.control[0].is_unasked):
+        moved = 0 if scene.control[0].is_unasked else episode.active
         for place in range(moved):
             index = scene.pending[place] = railway.active[place]
             if len(scene.log):
                 scene.log[episode.step, index] = railway.trains[index].action
-        if not scene.is_unasked[0]:
+        if not scene.control[0].is_unasked:
             step(railway)
-        scene.is_unasked[0] = False
+        scene.control[0].is_unasked = False
         for place in range(len(railway.trains) if episode.over else moved):
             index = place if episode.over else scene.pending[place]
             if (episode.over or railway.trains[index].state == DONE) and not scene.journeys[index].ended:
@@ -79,6 +80,7 @@ def _take_stock(scene: Scene) -> None:
         if journeys[index].waits_for != NOBODY:
             journeys[journeys[index].waits_for].holding_up += 1
     find_deadlocks(scene.railway, journeys, scene.pending)
+    survey_traffic(scene)
 
 
 @kernel
