@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wayside_envs.compiled import Record, inline, kernel
+from wayside_envs.heap import pop, push
 from wayside_envs.rail.interlocking import leave_time, time_open, time_through
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.planner.itinerary import Guide, call_cost, cost_if_alone, departure, missing_cost, next_goal
@@ -236,25 +237,12 @@ def _is_new_best(states: np.ndarray, rival: int, state: Record) -> bool:
 @inline
 def _push(heap: np.ndarray, query: Record, rank: float) -> None:
     """Open the newest state. It comes before older ones of the same rank."""
-    key, place = int(rank * RANKS_A_POINT) * MOST_STATES + MOST_STATES - 1 - query.states, query.open
-    while place > 0 and heap[(place - 1) >> 1] > key:
-        heap[place] = heap[(place - 1) >> 1]
-        place = (place - 1) >> 1
-    heap[place] = key
-    query.open += 1
+    query.open = push(heap, query.open, int(rank * RANKS_A_POINT) * MOST_STATES + MOST_STATES - 1 - query.states)
 
 
 @inline
 def _pop(heap: np.ndarray, query: Record) -> int:
-    query.open -= 1
-    first, key, place = heap[0], heap[query.open], 0
-    while 2 * place + 1 < query.open:
-        child = 2 * place + 1
-        child += heap[child + 1] < heap[child]
-        if heap[child] >= key:
-            break
-        heap[place], place = heap[child], child
-    heap[place] = key
+    first, query.open = pop(heap, query.open)
     return MOST_STATES - 1 - first % MOST_STATES
 
 
