@@ -12,8 +12,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from wayside_envs import scenario_files
 from wayside_envs.errors import InputError
-from wayside_envs.rail.files import pickles, sources
+from wayside_envs.rail.files import pickles
 from wayside_envs.rail.files.reading import read_map, read_scenarios
 from wayside_envs.rail.files.writing import write_scenario
 from wayside_envs.rail.network import EAST, NORTH, WEST
@@ -256,14 +257,14 @@ def test_a_bad_file_in_a_collection_is_not_passed_over(tmp_path):
 
 def test_limits(tmp_path, pickled, monkeypatch):
     with pytest.raises(InputError, match="unpacks to 9437184 bytes"):
-        read_scenarios(put_zip(tmp_path / "a.zip", {"a.pkl": bytes(9 * sources.MIB)}))
+        read_scenarios(put_zip(tmp_path / "a.zip", {"a.pkl": bytes(9 * scenario_files.MIB)}))
     with pytest.raises(InputError, match="other than deflate"):
         read_scenarios(put_zip(tmp_path / "a.zip", {"a.json": TEXT}, zipfile.ZIP_BZIP2))
     with (tmp_path / "large.json").open("wb") as sparse:
-        sparse.truncate(33 * sources.MIB)
+        sparse.truncate(33 * scenario_files.MIB)
     with pytest.raises(InputError, match=r"the limit for \.json is 32 MiB"):
         read_scenarios(tmp_path / "large.json")
-    monkeypatch.setattr(sources, "MAX_FILES", 2)
+    monkeypatch.setattr(scenario_files, "MAX_FILES", 2)
     with pytest.raises(InputError, match="more than 2 scenario files"):
         read_scenarios(tmp_path)
     monkeypatch.setattr(pickles, "MAX_VALUES", 100)

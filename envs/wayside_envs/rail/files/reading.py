@@ -12,11 +12,12 @@ from wayside_envs.errors import InputError
 from wayside_envs.rail.files import pickles, values
 from wayside_envs.rail.files.drawing import Drawing
 from wayside_envs.rail.files.saved import SavedEnvironment
-from wayside_envs.rail.files.sources import Source, collected_sources, file_source
+from wayside_envs.rail.files.sources import FORMATS
 from wayside_envs.rail.files.stations import check_on_track, inferred_stations, listed_stations
 from wayside_envs.rail.files.values import inside
 from wayside_envs.rail.network import Network
 from wayside_envs.rail.scenario import Scenario
+from wayside_envs.scenario_files import Source, parse_json
 
 logger = logging.getLogger(__name__)
 
@@ -29,10 +30,10 @@ _COMPANIONS = {
 
 def read_scenarios(path: Path) -> list[Scenario]:
     """The scenario in a .pkl or .json, or all those in a folder or zip. Equal maps share one Network."""
-    collection = collected_sources(path)
+    collection = FORMATS.collected_sources(path)
     networks: dict[object, Network] = {}
     scenarios = []
-    for source in collection or [file_source(path)]:
+    for source in collection or [FORMATS.file_source(path)]:
         with inside(source.path):
             content = _scenario_content(source) if collection else _content(source)
             if content is None:
@@ -55,7 +56,7 @@ def read_scenarios(path: Path) -> list[Scenario]:
 
 def read_map(path: Path, stations: Path | None = None, needs_stations: bool = True) -> Network:
     """The map in a .pkl or .json. Its stations come from `stations`, or else the file's list, or else its trains."""
-    source = file_source(path)
+    source = FORMATS.file_source(path)
     with inside(path):
         document = _document(source, _content(source))
         grid, level_free = document.track()
@@ -68,7 +69,7 @@ def read_map(path: Path, stations: Path | None = None, needs_stations: bool = Tr
                 raise InputError("the map has no stations and no trains to infer them from; give a stations.pkl")
             check_on_track(found, bare)
             return Network(grid, level_free, found)
-    source = file_source(stations)
+    source = FORMATS.file_source(stations)
     with inside(stations):
         content = _content(source)
         if "train_stations" not in content:
@@ -116,7 +117,7 @@ def _is_foreign(source: Source) -> bool:
 
 
 def _parse(source: Source) -> object:
-    return _parse_json(source.data) if _is_json(source) else pickles.decode(source.data)
+    return parse_json(source.data) if _is_json(source) else pickles.decode(source.data)
 
 
 def _content(source: Source) -> dict[str, Any]:
@@ -124,15 +125,6 @@ def _content(source: Source) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"holds {values.shown(content)}, not the mapping that Flatland saves")
     return content
-
-
-def _parse_json(data: bytes) -> object:
-    try:
-        return json.loads(data)
-    except json.JSONDecodeError as error:
-        raise InputError(f"line {error.lineno}, column {error.colno}: not JSON ({error.msg})") from None
-    except (ValueError, RecursionError):
-        raise InputError("not JSON: it is not Unicode text, nests too deep or has an endless number") from None
 
 
 def _is_json(source: Source) -> bool:

@@ -12,7 +12,7 @@ from wayside_envs.rail.files import effects
 from wayside_envs.rail.files.pickles import Instance, decode, encode
 from wayside_envs.rail.files.reading import read_scenarios
 from wayside_envs.rail.files.saved import AGENT_FIELDS
-from wayside_envs.rail.files.sources import file_source
+from wayside_envs.rail.files.sources import FORMATS
 from wayside_envs.rail.files.values import inside, mapping
 from wayside_envs.rail.network import NOWHERE
 from wayside_envs.rail.scenario import Malfunctions, RandomState, Scenario, Standing, Train
@@ -42,7 +42,7 @@ def write_played(scenario: Scenario, path: Path) -> None:
 
 def _mapping_in(path: Path) -> dict[str, Any]:
     with suppress(InputError):
-        return mapping(decode(file_source(path).data), "the file")
+        return mapping(decode(FORMATS.file_source(path).data), "the file")
     return {}
 
 
