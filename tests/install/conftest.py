@@ -28,7 +28,7 @@ def uv(*arguments):
 
 def reuse_kernels(site):
     """Numba accepts its cache for the same source elsewhere. What is compiled here serves the other tests too."""
-    for name in ("rail/small", "cargo/task_1_time", "signals/easy", "logiflow/easy"):
+    for name in ("rail/small", "cargo/task_1_time", "signals/easy", "logiflow/easy", "dispatch/small"):
         domain = domain_of(name)
         domain.referee(open_sources(domain, name)[0].draw(0), domain.options()).reset()
     compiled = Path(wayside_envs.__file__).parent

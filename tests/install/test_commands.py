@@ -31,6 +31,7 @@ CASES = [
     Case("rail", "rail/small", "rail/pretrained"),
     Case("cargo", "cargo/task_3_multimodal", "cargo/pretrained"),
     Case("signals", "signals/easy", "signals/pretrained"),
+    Case("dispatch", "dispatch/small", "dispatch/pretrained"),
     Case("logiflow", "logiflow/easy", "logiflow/pretrained"),
     Case("pettingzoo", "pettingzoo/default", "pettingzoo/random", ("env=mpe2.simple_spread_v4",)),
 ]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from shared_data import ECML, RESCO, needs_data, needs_resco
+from shared_data import DISPLIB, ECML, RESCO, needs_data, needs_displib, needs_resco
 from wayside.cli.main import app
 from wayside.config import find_config, is_sweep, load_experiment, shipped_configs
 from wayside.document import Document
@@ -20,8 +20,14 @@ ROOT = Path(__file__).parents[2]
 PAGES = {page.name: page for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]}
 RUN_BY_OTHER_TESTS = {"adding.md", "cargo-files.md", "replays.md", "serving.md"}
 """Their snippets need more than a folder to run in."""
-MARKS = {"rail-files.md": needs_data, "rail-ecml": needs_data, "signals-sumo": needs_resco}
+MARKS = {
+    "rail-files.md": needs_data,
+    "rail-ecml": needs_data,
+    "signals-sumo": needs_resco,
+    "dispatch-displib": needs_displib,
+}
 USERS_PART = {
+    "dispatch-displib": [f"generator.problems={DISPLIB}/problems.zip"],
     "rail-ecml": [f"generator.map={ECML}/level_0_scenario_1.pkl", f"generator.stations_file={ECML}/stations.pkl"],
     "signals-sumo": [f"curriculum.stages.0.scenarios={RESCO}/cologne1/cologne1.sumocfg"],
 }

@@ -1,0 +1,1 @@
+"""Dispatching on real railways, in the format of DISPLIB."""
