@@ -73,9 +73,8 @@ class DispatchViewer(Viewer):
     def chart(self) -> Chart:
         problem, diagram = self.simulator.scenarios[0], self._diagram
         drawn = np.flatnonzero(~np.isnan(diagram.left))
-        bars = np.nan_to_num(np.column_stack([diagram.left, diagram.lane, diagram.right, diagram.lane])).reshape(
-            -1, 2, 2
-        )
+        corners = np.column_stack([diagram.left, diagram.lane, diagram.right, diagram.lane])
+        bars = np.nan_to_num(corners).reshape(-1, 2, 2)
         # A way reaches into the gaps, so that a train's journey has none.
         reaching = bars + np.array([[-GAP / 2, 0], [GAP / 2, 0]])
         ways = [*np.stack([reaching, reaching[:, ::-1]], axis=1).reshape(-1, 2, 2), *bars[drawn]]
