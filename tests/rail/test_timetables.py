@@ -14,6 +14,7 @@ from wayside_envs.rail.baselines import shortest_path
 from wayside_envs.rail.domain import RAIL
 from wayside_envs.rail.files.timetables import read_timetable
 from wayside_envs.rail.simulator import Options
+from wayside_envs.spreadsheet import write_workbook
 
 STATIONS = "station,row,column\nWest,0,2\nMühle,0,9\nMühle,1,9\n=East,0,17\n"
 CLEAN = "train,station,arrival,departure\nR 1,West,,23:50\nR 1,Mühle,23:58,00:03\nR 1,=East,00:15,\n"
@@ -53,11 +54,18 @@ def test_a_ring_line_ends_at_another_platform(save):
     assert [row[-1] for row in times(save(ring))[1:]] == ["departed", "served", "arrived"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_as_a_spreadsheet_saves_it_reads_the_same(save, encoding):
     messy = "Winter;;;;\n\nNote;Departure;ARRIVAL; Train ;Station\nx;23:50:00;;R 1;west\n;;;;\n"
     messy += ";0:03;23:58;;MÜHLE \n;;24:15;R 1;=East\n"
     assert as_data(read_timetable(save(messy, encoding))) == as_data(read_timetable(save(CLEAN)))
+
+
+def test_a_workbook_reads_the_same(save):
+    path = save(CLEAN)
+    write_workbook(path.with_suffix(".xlsx"), {"Notes": [["Winter"]], "Day": csv.reader(CLEAN.splitlines())})
+    (source,) = RAIL.sources(path.with_suffix(".xlsx"), Options())
+    assert as_data(source.draw(0)) == as_data(read_timetable(path))
 
 
 @pytest.mark.parametrize(
@@ -68,7 +76,7 @@ def test_a_file_as_a_spreadsheet_saves_it_reads_the_same(save, encoding):
         ("00:15", "00:01", "row 4: '00:01' is before the train's previous time"),
         ("R 1,=East", "R 2,=East", "row 4: train 'R 2' has only one stop"),
         ("R 1,=East", "R 1,West", "row 4: train 'R 1' would end on first touching 'West'"),
-        ("arrival,", "due,", "none of the first 20 rows has the columns train, station, arrival, departure"),
+        ("arrival,", "due,", "row 1: there is no column 'arrival'"),
     ],
 )
 def test_a_fault_is_named_with_its_row(save, old, new, message):

@@ -197,7 +197,9 @@ def test_turning_counts_become_routes_that_add_up_to_them(tmp_path, counts):
         ("from;to;count\n\nin;middle;1.200", r"c.csv, row 3: count: expected a number"),
         ("from,to,count,begin\nin,middle,5,noon", r"c.csv, row 2: begin: expected seconds"),
         ("from,to,count\nin,middle,2000000", r"c.csv: the counts add up to more than"),
-        ("a,b\n1,2", r"street.net.xml: has beside it no routes"),
+        ("a,b\n1,2", r"c.csv: none of the first 20 rows has the columns from, to, count"),
+        ("from,to,vehicles\nin,middle,5", r"c.csv: row 1: there is no column 'count'"),
+        ("from,to,count\n", r"street.net.xml: has beside it no routes"),
     ],
 )
 def test_bad_counts_are_named(tmp_path, table, message):

@@ -18,7 +18,7 @@ from wayside_envs.errors import InputError
 from wayside_envs.rail.baselines import greedy, shortest_path
 from wayside_envs.rail.direct.simulator import DirectSimulator, direct_spec
 from wayside_envs.rail.files.reading import read_scenarios
-from wayside_envs.rail.files.timetables import read_timetable
+from wayside_envs.rail.files.timetables import TIMETABLES, read_timetable
 from wayside_envs.rail.generators.source import GeneratedSource, GeneratorSettings
 from wayside_envs.rail.planner.policy import planner
 from wayside_envs.rail.scenario import Scenario
@@ -75,7 +75,7 @@ class Rail(Domain):
 
     def sources(self, scenarios: str | Path | Mapping[str, Any], options: Options) -> list[Source]:
         if isinstance(scenarios, Path):
-            found = [read_timetable(scenarios)] if scenarios.suffix.lower() == ".csv" else read_scenarios(scenarios)
+            found = [read_timetable(scenarios)] if scenarios.suffix.lower() in TIMETABLES else read_scenarios(scenarios)
             for scenario in found:
                 _refuse_rings(scenarios, scenario)
             return [*map(SavedSource, found)]

@@ -1,8 +1,5 @@
-"""A timetable by station name, from CSV; and an episode's planned and actual times, to CSV."""
+"""A timetable by station name, from CSV or a workbook; and an episode's planned and actual times, to CSV."""
 
-import csv
-import io
-import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -23,10 +20,10 @@ from wayside_envs.rail.files.values import inside, shown, speed
 from wayside_envs.rail.network import Cell, Network, Station
 from wayside_envs.rail.scenario import MAX_STEPS, Labels, Scenario, Stop, Train
 from wayside_envs.rail.state import DONE, Railway
-from wayside_envs.spreadsheet import inert
+from wayside_envs.spreadsheet import WORKBOOKS, read_columns, write_csv
 
+TIMETABLES = ".csv", *WORKBOOKS
 MAX_BYTES = 32 << 20
-HEADER_ROWS = 20
 DAY = 24 * 60
 LEAD = 2
 """The step of the first departure in a timetable with clock times. No train enters Flatland's map before it."""
@@ -43,7 +40,7 @@ class Call(NamedTuple):
 
 def read_timetable(path: Path) -> Scenario:
     """The map is `map.json` or `map.pkl` beside it, and the stations' names are in `stations.csv`, if that is there."""
-    rows = list(_rows(path, "train", "station", "arrival", "departure", optional="speed"))
+    rows = _rows(path, "train", "station", "arrival", "departure", optional=("speed",))
     network = _network_beside(path)
     stations = {_folded(network.station_name(number)): number for number in range(len(network.stations))}
     with inside(path):
@@ -69,7 +66,7 @@ def read_timetable(path: Path) -> Scenario:
 
 
 def write_times(scenario: Scenario, railway: Railway, path: Path) -> None:
-    """A row for each train and stop. With a byte order mark, by which spreadsheets know UTF-8."""
+    """A row for each train and stop."""
     network, zero = scenario.network, scenario.labels.clock
     names = {cell: network.station_name(n) for n, station in enumerate(network.stations) for cell in station.platforms}
 
@@ -80,12 +77,12 @@ def write_times(scenario: Scenario, railway: Railway, path: Path) -> None:
     def time(step: int | None) -> int | str | None:
         return step if step is None or zero is None else "{:02}:{:02}".format(*divmod(step + zero, 60))
 
-    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
-        writer = csv.writer(stream)
-        writer.writerow(TIMES_HEADER)
-        for index in range(scenario.agent_count):
-            for nodes, times, status in _calls_made(railway, index):
-                writer.writerow([inert(scenario.train_name(index)), inert(place(nodes)), *map(time, times), status])
+    rows = (
+        [scenario.train_name(index), place(nodes), *map(time, times), status]
+        for index in range(scenario.agent_count)
+        for nodes, times, status in _calls_made(railway, index)
+    )
+    write_csv(path, [TIMES_HEADER, *rows])
 
 
 def _calls_made(railway: Railway, index: int) -> Iterator[tuple[np.ndarray, list[int | None], str]]:
@@ -109,31 +106,11 @@ def _calls_made(railway: Railway, index: int) -> Iterator[tuple[np.ndarray, list
         yield platforms["node"], times, status if has_run else "cancelled"
 
 
-def _rows(path: Path, *required: str, optional: str = "") -> Iterator[tuple[str, dict[str, str]]]:
-    """The place and the cells of each filled row below the header. Other columns are passed over."""
+def _rows(path: Path, *required: str, optional: tuple[str, ...] = ()) -> list[tuple[str, dict[str, str]]]:
     with reading(path):
         if path.stat().st_size > MAX_BYTES or not path.is_file():
             raise InputError(f"must be a file of at most {MAX_BYTES >> 20} MiB")
-        data = path.read_bytes()
-    with inside(path):
-        try:
-            text = data.decode(json.detect_encoding(data))
-            tables = (list(csv.reader(io.StringIO(text, newline=None), delimiter=mark)) for mark in ",;\t|")
-            headers = ((table, top) for table in tables for top in range(min(HEADER_ROWS, len(table))))
-            table, top = next(found for found in headers if {*required} <= {*map(_folded, found[0][found[1]])})
-        except UnicodeDecodeError:
-            raise InputError("not UTF-8 or UTF-16; save the file as CSV UTF-8") from None
-        except csv.Error as error:
-            raise InputError(f"not CSV ({error})") from None
-        except StopIteration:
-            raise InputError(f"none of the first {HEADER_ROWS} rows has the columns {', '.join(required)}") from None
-        header = [*map(_folded, table[top])]
-        columns = {name: header.index(name) for name in (*required, optional) if name and name in header}
-        for name in (name for name in columns if header.count(name) > 1):
-            raise InputError(f"row {top + 1}: has the column {name} twice")
-    for number, line in enumerate(table[top + 1 :], top + 2):
-        if "".join(line).strip():
-            yield f"row {number}", {name: " ".join("".join(line[at : at + 1]).split()) for name, at in columns.items()}
+        return read_columns(path.read_bytes(), path.suffix.lower() in WORKBOOKS, required, optional)
 
 
 def _folded(text: str) -> str:

@@ -1,7 +1,5 @@
 """Turning counts, and vehicles whose routes add up to just those counts."""
 
-import csv
-import io
 import math
 import re
 from collections import Counter, defaultdict
@@ -11,7 +9,9 @@ from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
+from wayside_envs.archives import fault
 from wayside_envs.errors import InputError
+from wayside_envs.spreadsheet import WORKBOOKS, read_columns
 
 COLUMNS = ("from", "to", "count")
 HOUR = 3600.0
@@ -37,21 +37,12 @@ def counts_of_xml(root: Element, path: Path) -> list[Count]:
 
 
 def counts_of_table(data: bytes, path: Path) -> list[Count]:
-    """Empty if no row has the columns' names. Rows above that one are titles."""
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
-    for separator in ",;\t":
-        try:
-            rows = [[cell.strip() for cell in row] for row in csv.reader(io.StringIO(text, None), delimiter=separator)]
-        except csv.Error:
-            continue
-        for first, row in enumerate(rows, 1):
-            if set(COLUMNS) <= set(header := [cell.lower() for cell in row]):
-                return [
-                    _count(dict(zip(header, cells, strict=False)), f"{path}, row {number}")
-                    for number, cells in enumerate(rows[first:], first + 1)
-                    if any(cells)
-                ]
-    return []
+    """Every table beside a network without routes has to be one of counts, so that none is left out unnoticed."""
+    try:
+        rows = read_columns(data, path.suffix.lower() in WORKBOOKS, COLUMNS, ("begin", "end"))
+    except InputError as error:
+        raise fault(path, str(error)) from None
+    return [_count(cells, f"{path}, {place}") for place, cells in rows]
 
 
 def _count(values: dict[str, str], place: str) -> Count:

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 from wayside_envs.errors import InputError
 from wayside_envs.signals.sumo.counts import Count, counts_of_table, counts_of_xml, routes_for
 from wayside_envs.signals.sumo.files import MAX_VEHICLES, InputFile, Inputs, Tally, parse, read_input, read_inputs
+from wayside_envs.spreadsheet import WORKBOOKS
 
 CONFIG = ".sumocfg"
 NETWORK = re.compile(r"\.net\.xml(\.gz)?$", re.IGNORECASE)
@@ -74,7 +75,8 @@ def _routed(trips: Path) -> Path:
 def _counts(file: Path, tag: str, tally: Tally) -> list[Count]:
     if tag in ("data", "edgeRelations", "turns"):
         return counts_of_xml(parse(file, tally), file)
-    return counts_of_table(file.read_bytes(), file) if file.suffix.lower() in (".csv", ".tsv") else []
+    is_table = file.suffix.lower() in (".csv", ".tsv", *WORKBOOKS) and not file.name.startswith("~$")
+    return counts_of_table(file.read_bytes(), file) if is_table else []
 
 
 def _first_tag(file: Path) -> str:
