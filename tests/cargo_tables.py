@@ -1,5 +1,9 @@
 """A small cargo network as a user's tables."""
 
+import csv
+
+from wayside.evaluate import evaluate
+from wayside_envs.cargo.domain import CARGO
 from wayside_envs.cargo.files.reading import read_scenarios
 
 TABLES = {
@@ -36,6 +40,14 @@ def save(folder, **tables):
 def read(folder, **tables):
     (scenario,) = read_scenarios(save(folder, **tables))
     return scenario
+
+
+def saved_plan(folder, out):
+    """The metrics of `greedy`, and the rows of its plan."""
+    options = CARGO.options()
+    (row,) = evaluate(CARGO, options, CARGO.baselines["greedy"], CARGO.sources(folder, options), [0], out)
+    with (out / f"{folder.name}.plan.csv").open(encoding="utf-8-sig", newline="") as stream:
+        return row, list(csv.DictReader(stream))
 
 
 def content(scenario):

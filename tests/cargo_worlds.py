@@ -6,16 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from wayside_envs.cargo.domain import CARGO
+from wayside_envs.cargo.fixing import Booking, fix_bookings
 from wayside_envs.cargo.records import RecordError, Service, Shipment, Terminal, Terms, build_scenario
 from wayside_envs.cargo.scenario import DISRUPTION, MODES, NONE
 
 
-def random_scenario(seed, terminals=6, services=16, shipments=25, steps=40, disruptions=6, feedback=True):
+def random_scenario(seed, terminals=6, services=16, shipments=25, steps=40, disruptions=6, feedback=True, calls=False):
     """Of at most these sizes. With `feedback`, disruptions and sizes may depend on what the shipments do."""
     rng = random.Random(seed)
     while True:
         try:
-            scenario = _calm_scenario(rng, rng.randint(3, terminals), services, rng.randint(1, shipments), steps)
+            scenario = _calm_scenario(rng, rng.randint(3, terminals), services, rng.randint(1, shipments), steps, calls)
             break
         except RecordError:
             continue
@@ -24,11 +25,41 @@ def random_scenario(seed, terminals=6, services=16, shipments=25, steps=40, disr
         cause, threshold = rng.choice([(NONE, 0), (NONE, 0), (rng.randrange(places), 0), (NONE, rng.random() / 3)])
         when = start, start + rng.randint(1, steps // 2)
         condition = (cause, threshold) if feedback else (NONE, 0)
-        rows.append((rng.randrange(places), 0, rng.randint(1, 15), *when, *condition, rng.choice([0.3, 0.6, 1, 1])))
+        rows.append((rng.randrange(places), 0, rng.randint(1, 15), *when, *condition, rng.choice([0.3, 0.6, 1, 1]), 0))
     return replace(scenario, disruptions=np.array(rows, DISRUPTION), surge=rng.choice([0, 0.5]) * feedback)
 
 
-def _calm_scenario(rng, terminal_count, service_count, shipment_count, steps):
+def liner_scenario(seed, terminals=6, services=12, shipments=25, steps=40, disruptions=6, feedback=True):
+    """Also with vehicles that call on the way, cut-offs and delays, and half of them with fixed bookings."""
+    scenario, rng = (
+        random_scenario(seed, terminals, services, shipments, steps, disruptions, feedback, True),
+        random.Random(seed),
+    )
+    threats = scenario.disruptions.copy()
+    for threat in threats:
+        if threat["cause"] == NONE and not threat["threshold"] and rng.random() < 0.6:
+            threat["delay"], threat["severity"] = rng.randint(1, 1 + steps // 8), rng.choice([0, threat["severity"]])
+    scenario = replace(scenario, disruptions=threats)
+    if seed % 2:
+        return scenario
+    network, now = scenario.network, rng.randint(0, steps // 3)
+    calm = replace(scenario, disruptions=threats[:0], surge=0)
+    bookings = [
+        Booking(
+            shipment=shipment,
+            origin=network.names[network.services["origin"][service]],
+            destination=network.names[network.services["destination"][service]],
+            departure=step * network.step_hours,
+            service=network.service_names[service],
+        )
+        for shipment, service, step in play(calm, "greedy")[0].legs[["shipment", "service", "departure"]].tolist()
+        if step < now or (shipment % 3 == 0 and step < now + steps // 4)
+    ]
+    scenario = replace(scenario, now=now, surge=0)
+    return replace(scenario, bookings=fix_bookings(scenario, bookings).legs)
+
+
+def _calm_scenario(rng, terminal_count, service_count, shipment_count, steps, calls):
     step, names = rng.choice([0.5, 1, 4]), [f"T{number}" for number in range(terminal_count)]
 
     def hours(low, high):
@@ -55,6 +86,10 @@ def _calm_scenario(rng, terminal_count, service_count, shipment_count, steps):
         timetable = rng.choice([{}, periodic, periodic, {"departures": (hours(0, steps), hours(0, steps // 2))}])
         terms = {"hours": hours(1, 1 + steps // 6), "cost": rng.randint(0, 30), "carbon": rng.uniform(0, 20)}
         ends = {"origin": origin, "destination": destination, "mode": rng.choice(MODES)}
+        if calls:
+            terms |= {"cutoff": hours(0, 1 + steps // 20), "name": f"S{number}"}
+        if calls and number < terminal_count:
+            ends["mode"], terms["name"], terms["cost"], timetable = "ship", "Ring", rng.randint(0, 5), periodic
         services.append(Service(**ends, **terms, **timetable, capacity=limit(8, 30)))
     shipments = []
     for _ in range(shipment_count):

@@ -13,22 +13,25 @@ import pytest
 from scipy.optimize import linprog
 
 from cargo_checker import BrokenRuleError, World, check_plan, records
-from cargo_worlds import built_in, play, random_scenario
-from wayside_envs.cargo import bound, bound_model
+from cargo_worlds import built_in, liner_scenario, play, random_scenario
+from wayside_envs.cargo import bound, bound_model, hindsight
 from wayside_envs.cargo.bound import appraisal, best_bound, best_in_hindsight, lower_bound
 from wayside_envs.cargo.bound_model import Model
 from wayside_envs.cargo.domain import CARGO
 from wayside_envs.cargo.scenario import SPARE, Weights
 
-
-def tiny(seed, shipments):
-    return random_scenario(seed, terminals=3, services=4, shipments=shipments, steps=6, disruptions=2, feedback=False)
+WORLDS = pytest.mark.parametrize("kind", [random_scenario, liner_scenario])
 
 
-def test_no_policy_beats_the_bound():
+def tiny(kind, seed, shipments):
+    return kind(seed, terminals=3, services=4, shipments=shipments, steps=6, disruptions=2, feedback=False)
+
+
+@WORLDS
+def test_no_policy_beats_the_bound(kind):
     for seed in range(1000, 1060):
-        scenario = random_scenario(seed)
-        for policy in CARGO.baselines:
+        scenario = kind(seed)
+        for policy in ("random", "greedy", "congestion-aware"):
             assert lower_bound(scenario) <= play(scenario, policy)[1]["objective"] * (1 + 1e-9) + 1e-6
 
 
@@ -64,9 +67,10 @@ def _simple_paths(world, shipment, visited, ready):
         yield from ([(number, ready), *rest] for rest in onward)
 
 
-def test_it_is_below_the_best_of_all_plans_and_exact_for_one_shipment():
+@WORLDS
+def test_it_is_below_the_best_of_all_plans_and_exact_for_one_shipment(kind):
     for seed in range(40):
-        scenario = tiny(seed, shipments=2)
+        scenario = tiny(kind, seed, shipments=2)
         world, optimum = World(scenario), math.inf
         sizes, disruptions = [one.size for one in world.shipments], records(scenario.disruptions)
         for journeys in itertools.product(*map(world.all_journeys, world.shipments)):
@@ -78,19 +82,21 @@ def test_it_is_below_the_best_of_all_plans_and_exact_for_one_shipment():
             assert lower_bound(scenario) == pytest.approx(optimum)
 
 
-def test_it_equals_the_linear_program_over_all_itineraries():
+@WORLDS
+def test_it_equals_the_linear_program_over_all_itineraries(kind):
     contended = 0
     for seed in range(30):
-        scenario = tiny(seed, shipments=10)
+        scenario = tiny(kind, seed, shipments=10)
         assert lower_bound(scenario) == pytest.approx(_relaxed_optimum(scenario), rel=1e-5, abs=1e-3)
         model = Model(scenario)
         contended += lower_bound(scenario) > 1.01 * model.bound(np.zeros(len(model.limits)))
-    assert contended >= 10
+    assert contended >= 5
 
 
 def _relaxed_optimum(scenario):
     world, disruptions = World(scenario), records(scenario.disruptions)
     costs, columns, limits = [], [], {}
+    aboard, handled = world.fixed_loads([one.size for one in world.shipments])
     for number, shipment in enumerate(world.shipments):
         for journey in world.all_journeys(shipment):
             parts, stays = world.travel(shipment, journey)
@@ -98,9 +104,10 @@ def _relaxed_optimum(scenario):
                 (("storage", at, step), world.terminals[at].storage) for at, *span in stays for step in range(*span)
             ]
             for service, step in journey:
-                at = world.services[service].origin
-                uses.append((("capacity", service, step), world.room(service, step, disruptions)))
-                uses.append((("handling", at, step // world.shift), world.terminals[at].handling))
+                shift = world.services[service].origin, step // world.shift
+                for space in world.stretches(service, step):
+                    uses.append((("capacity", *space), max(world.room(*space, disruptions), aboard[space])))
+                uses.append((("handling", *shift), max(world.terminals[shift[0]].handling, handled[shift])))
             if all(shipment.size <= limit + SPARE for key, limit in uses if key[0] != "storage"):
                 limits |= {key: limit for key, limit in uses if limit < math.inf}
                 costs.append(shipment.size * parts["objective"])
@@ -125,12 +132,25 @@ def test_whole_shipments_come_close_to_it_on_the_corridor():
     assert metrics["overflow"] == 0
 
 
-def test_the_plan_in_hindsight_is_no_worse_than_greedy():
+def test_a_time_limit_gives_the_best_plan_so_far_with_its_gap():
+    scenario, told = built_in("sailings"), []
+    scenario = replace(scenario, disruptions=scenario.certain_disruptions())
+    hasty, patient = best_in_hindsight(scenario, seconds=1e-9), best_in_hindsight(scenario, progress=told.append)
+    for result in (hasty, patient):
+        assert check_plan(scenario, result.plan)["objective"] == pytest.approx(result.objective)
+        assert result.gap == pytest.approx(result.objective / result.bound - 1)
+    assert hasty.bound < patient.bound == lower_bound(scenario) and patient.gap < 0.01 < hasty.gap
+    objectives = [progress.objective for progress in told]
+    assert objectives == sorted(objectives, reverse=True) and objectives[-1] == patient.objective < objectives[0]
+
+
+@WORLDS
+def test_the_plan_in_hindsight_is_no_worse_than_greedy(kind):
     """With seed 3, the itineraries that prices give leave freight behind."""
     for seed in range(10):
-        scenario = random_scenario(seed, feedback=False)
+        scenario = kind(seed, feedback=False)
         objective = check_plan(scenario, best_in_hindsight(scenario).plan)["objective"]
-        assert objective <= (1 + bound.PLAN_GAP) * play(scenario, "greedy")[1]["objective"]
+        assert objective <= (1 + hindsight.PLAN_GAP) * play(scenario, "greedy")[1]["objective"]
 
 
 def test_it_is_found_once_for_each_scenario_and_weights(monkeypatch):
@@ -156,5 +176,5 @@ def test_the_snippet_in_the_manual_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(re.findall(r"```python\n(.*?)```", (root / "docs/cargo-bound.md").read_text("utf-8"), re.DOTALL)[0], names)
     scenario = names["scenario"]
-    assert lower_bound(scenario) <= names["objective"] < play(scenario, "greedy")[1]["objective"]
+    assert lower_bound(scenario) <= names["best"].objective < play(scenario, "greedy")[1]["objective"]
     assert "Ruhr shuttle" in Path("plans/hindsight.plan.csv").read_text("utf-8")

@@ -29,7 +29,7 @@ def finish(simulator, rows):
 def best_path(scenario, origin, destination):
     """The total for a tonne, the terminals and the modes."""
     network, (time, cost, carbon), legs = scenario.network, scenario.weights, {}
-    for start, end, mode, steps, money, kilograms in network.services.tolist():
+    for start, end, mode, steps, money, kilograms, *_ in network.services.tolist():
         total = time * steps * network.step_hours + cost * money + carbon * kilograms
         legs[start, end] = min(legs.get((start, end), (np.inf,)), (total, MODES[mode]))
     transfer = (

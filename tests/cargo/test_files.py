@@ -15,9 +15,8 @@ import numpy as np
 import pytest
 
 from cargo_checker import check_plan
-from cargo_tables import TABLES, content, read, save
+from cargo_tables import TABLES, content, read, save, saved_plan
 from cargo_worlds import play
-from wayside.evaluate import evaluate
 from wayside_envs.cargo.domain import CARGO
 from wayside_envs.cargo.files.graphs import save_graph
 from wayside_envs.cargo.files.reading import read_scenarios
@@ -41,7 +40,7 @@ def test_the_tables_mean_what_they_say(tmp_path):
         (300, 200, 9, 3),
         (math.inf, math.inf, 0, 0),
     ]
-    assert network.services.tolist() == [
+    assert [service[:6] for service in network.services.tolist()] == [
         (0, 1, RAIL, 6, 9.5, 2.4),
         (1, 2, TRUCK, 7, 80, 45),
         (2, 1, TRUCK, 7, 80, 45),
@@ -86,6 +85,11 @@ def dates(day, clock=" %H:%M"):
     return change
 
 
+def serial(cell):
+    is_date = cell.startswith("2027-")
+    return f"{(datetime.fromisoformat(cell) - datetime(1899, 12, 30)) / timedelta(1):.10g}" if is_date else cell
+
+
 SAVED_AS = {
     "semicolons and decimal commas": respelt(numbers(".", ","), separator=";"),
     "tabs and no-break spaces": respelt(numbers("\xa0", ","), separator="\t"),
@@ -108,6 +112,9 @@ SAVED_AS = {
     "dotted dates": respelt(dates("%d.%m.%Y")),
     "month names": respelt(dates("%d-%b-%y")),
     "long dates": respelt(dates("%A, %B %d, %Y")),
+    "Excel's plain CSV": lambda text: text.encode("cp1252"),
+    "serial dates": respelt(serial),
+    "totals": lambda text: text + "Grand total" + "," * text.partition("\n")[0].count(",") + "\n",
     "ISO with a T": respelt(dates("%Y-%m-%d", "T%H:%M:%S")),
 }
 
@@ -161,6 +168,9 @@ def test_each_table_of_shipments_is_a_scenario(tmp_path):
         ("departure,arrival", "Mon-Fri 22:00,06:00", [22, 46, 70, 142], 8),
         ("departure,arrival", "Sat 22:00,Tue 06:00", [94, 262], 56),
         ("departure,arrival", "18.3.2027 22:00,20.3.2027 06:00", [46], 32),
+        ("ETD,ETA", "06:00,10:00+1", [6, 30, 54, 78], 28),
+        ("ETD,ETA", "Thu 22:00,06:00 (+2)", [46, 214], 32),
+        ("hours,days,ETD", "5,Tue,06:00+1", [6, 174, 342], 5),
         ("hours,departures", "2,Wed 06:40", [6, 174, 342], 3),
     ],
 )
@@ -234,7 +244,7 @@ def test_other_seeds_add_weather_to_the_listed_disruptions(tmp_path):
     listed = "terminal,start,end,severity,modes\nköln,2027-03-14 06:00,2027-03-15,40%,rail/barge\n"
     source = pickle.loads(pickle.dumps(CARGO.sources(save(tmp_path, disruptions=listed), CARGO.options())[0]))
     (own,) = source.draw(0).disruptions.tolist()
-    assert own == (1, 0, 1 << RAIL | 1 << SHIP, 0, 24, NONE, 0, 0.4)
+    assert own == (1, 0, 1 << RAIL | 1 << SHIP, 0, 24, NONE, 0, 0.4, 0)
     drawn = source.draw(3)
     assert own in drawn.disruptions.tolist() and len(drawn.disruptions) > 1
     assert content(drawn) == content(source.draw(3)) != content(source.draw(4))
@@ -301,13 +311,6 @@ def test_numpy_numbers_as_nodes_are_named_plainly(tmp_path):
     graph = nx.Graph([(np.int64(1), np.int64(2), {"mode": "rail", "hours": "soon", "cost": 1})])
     with pytest.raises(InputError, match=r"edge \(1, 2\): hours"):
         save_graph(tmp_path, graph, [{"from": 1, "to": 2, "size": 1}])
-
-
-def saved_plan(folder, out):
-    options = CARGO.options()
-    (row,) = evaluate(CARGO, options, CARGO.baselines["greedy"], CARGO.sources(folder, options), [0], out)
-    with (out / f"{folder.name}.plan.csv").open(encoding="utf-8-sig", newline="") as stream:
-        return row, list(csv.DictReader(stream))
 
 
 def test_the_plan_lists_every_leg_and_keeps_names_as_text(tmp_path):

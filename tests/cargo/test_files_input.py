@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 from cargo_tables import TABLES, read, save
+from wayside.cli.main import main
 from wayside_envs.cargo.files import reading
 from wayside_envs.cargo.files.reading import read_scenarios
 from wayside_envs.errors import InputError
@@ -27,12 +28,14 @@ def refusal(path):
             "Basel,Koeln",
             "row 4: destination: unknown terminal 'Koeln'; the nearest name is 'K",
         ),
-        ("shipments", "Basel,Köln", "Basel,Rotterdam", "row 4: 'Rotterdam' is unreachable from 'Basel': no services"),
         ("shipments", "Basel,Köln", "Basel,basel", "row 4: it starts and ends at 'Basel'"),
-        ("shipments", "1100", "1300", "row 3: 'Basel' is unreachable from 'Rotterdam': no path takes more than 1200 t"),
         ("shipments", "A-3", "a-1", "row 4: the name 'a-1' is already that of row 2"),
         ("shipments", "deadline", "dead line", "row 1: unknown column 'dead line'; did you mean 'deadline'?"),
-        ("shipments", "tonnes", "kg", "row 1: unknown column 'kg'; known: name, origin,"),
+        ("shipments", "tonnes", "Weight (tons)", "row 1: 'Weight (tons)' is the column size in an unknown unit"),
+        ("shipments", "deadline", "Final deadline", "row 1: unknown column 'Final deadline'; did you mean 'deadline'"),
+        ("services", "cost", "Cost (EUR/km)", "row 1: 'Cost (EUR/km)' is the column cost in an unknown unit"),
+        ("services", "capacity", "Capacity (TEU)", "row 1: 'Capacity (TEU)' is in TEU, and the shipments' 'tonnes' in"),
+        ("terminals", "risk", "rsik", "row 1: unknown column 'rsik'; did you mean 'risk'?"),
         ("shipments", "name,", "origin,", "row 1: 'origin' and 'from' are both the column origin"),
         ("shipments", "tonnes", "#tonnes", "row 1: there is no column 'size'"),
         ("shipments", "21.5", "", "row 2: size is empty"),
@@ -45,7 +48,7 @@ def refusal(path):
         ("shipments", "2027-03-19", "04/05/2027", "row 3: deadline: '04/05/2027' could be 4 May or 5 April; set date_"),
         ("shipments", "2027-03-19", "2027-02-30", "row 3: deadline: '2027-02-30' is neither hours nor a date"),
         ("shipments", "2027-03-19", "2027-03-14", "row 3: deadline: '2027-03-14' is before the release"),
-        ("shipments", "2027-03-19", "46465", "row 3: deadline: '46465' is past 30,000 hours; if it is a date"),
+        ("shipments", "2027-03-19", "96465", "row 3: deadline: '96465' is past 30,000 hours; if it is a date"),
         ("shipments", "2027-03-19", "72", "row 3: deadline: 72 is hours, and the releases are dates"),
         ("shipments", "2027-03-19", "2027-03-19T06:00Z", "row 3: deadline: some times have a time zone and others"),
         ("shipments", "2027-03-19", "2099-12-31", "row 3: makes the episode 638,"),
@@ -66,7 +69,7 @@ def refusal(path):
         ("terminals", "Basel", "KÖLN", "row 4: the name 'KÖLN' is already that of row 3"),
         ("terminals", "51.92", "5192", "row 2: latitude 5192 and longitude 4.48 are not degrees"),
         ("terminals", "0.5", "50", "row 2: risk: 50 should be less than or equal to 1"),
-        ("terminals", TABLES["terminals"], "", "the file is empty"),
+        ("terminals", TABLES["terminals"], "", "it is empty"),
         ("terminals", TABLES["terminals"], "name\n", "has no terminals"),
         ("terminals", TABLES["terminals"], "Rotterdam\nKöln\n", "no header in the first 20 lines"),
         (
@@ -94,11 +97,46 @@ def test_faults_in_a_table(tmp_path, table, old, new, message):
 def test_faults_in_the_files(tmp_path):
     assert "has no services.csv" in refusal(save(tmp_path / "short", services=None))
     assert "both hold services" in refusal(save(tmp_path / "two", **{"services (1)": TABLES["services"]}))
-    windows = save(tmp_path / "windows", terminals=TABLES["terminals"].encode("cp1252"))
-    assert "terminals.csv: line 3: not UTF-8 or UTF-16, and a Windows code page" in refusal(windows)
-    for name, message in (("network.xlsx", "expected a folder, a zip, or a CSV"), ("network.zip", "not a zip")):
+    windows = save(tmp_path / "windows", terminals=TABLES["terminals"].replace("Köln", "Кёльн").encode("cp1251"))
+    assert "terminals.csv: line 3: not UTF-8, UTF-16 or Western Windows text" in refusal(windows)
+    kinds = {
+        "network.xls": "expected a folder, a zip, a workbook",
+        "network.xlsx": "not an .xlsx",
+        "a.zip": "not a zip",
+    }
+    for name, message in kinds.items():
         (tmp_path / name).write_text("text")
         assert refusal(tmp_path / name).startswith(f"{tmp_path / name}: {message}")
+
+
+def test_all_faults_are_told_at_once(tmp_path, capsys):
+    folder = save(
+        tmp_path,
+        terminals=TABLES["terminals"].replace("0.5", "high"),
+        services=TABLES["services"].replace("rail", "rial").replace(",80,", ",-80,"),
+        shipments=TABLES["shipments"].replace("Rotterdam", "Rdam").replace("Köln,8", "Köln,eight"),
+        disruptions="terminal,start,ned\n",
+    )
+    assert main(["evaluate", "cargo/greedy", str(folder)]) == 2
+    assert capsys.readouterr().err.replace(f"wayside: {folder}/", "").splitlines() == [
+        "disruptions.csv: row 1: there is no column 'end' (and 5 more problems)",
+        "terminals.csv: row 2: risk: 'high' is not a number",
+        "shipments.csv: row 2: origin: unknown terminal 'Rdam'; the nearest name is 'Rotterdam' (in 2 rows)",
+        "shipments.csv: row 4: size: 'eight' is not a number",
+        "services.csv: row 2: mode: 'rial' is unknown; did you mean 'rail'?",
+        "services.csv: row 3: cost: -80 is negative",
+    ]
+
+
+def test_a_number_that_may_be_kilograms_needs_its_unit(tmp_path):
+    shipments = "from,to,{},release\nKöln,Basel,21500,2027-03-15\n"
+    assert "row 1: 'weight' has no unit" in refusal(save(tmp_path, shipments=shipments.format("weight")))
+    services = TABLES["services"].replace("1200", "24000")
+    assert "row 1: 'capacity' has no unit" in refusal(
+        save(tmp_path, shipments=shipments.format("kg"), services=services)
+    )
+    stated = read(tmp_path, shipments=shipments.format("weight (t)"), terminals="name\nRotterdam\nKöln\nBasel\n")
+    assert stated.shipments["size"].tolist() == [21500]
 
 
 def shuttle(folder, *timetables, **tables):
@@ -154,12 +192,15 @@ ODD = [
     ),
     *("24:00", "99999:00", "Mon-", "Fri-Mon 1:00 am", "Mon 06:00", "Köln", "air", "31.12.2999", "1900-01-01", "1/2/3"),
     *("2027-03-15T23:00-23:59", "2027-03-16 24:00", "29 Feb 27", "2027-W11-1", "weekly.96", "2027-03-16 10:00"),
+    *("46462.5", "10:00+1", "Total", "low"),
 ]
 EXTRA = {
-    "services": "from,to,mode,km,days,departure,arrival,period,both_ways\n"
-    "Rotterdam,Basel,ship,700,Tue,10:00,Fri 08:00,168,\nKöln,Basel,rail,500,,2027-03-15 10:00,,24,x\n",
+    "services": "from,to,mode,km,days,departure,arrival,period,both_ways,cutoff\n"
+    "Rotterdam,Basel,ship,700,Tue,10:00,Fri 08:00,168,,18:00-1\nKöln,Basel,rail,500,,2027-03-15 10:00,,24,x,2\n",
     "settings": "setting,value\nstart,2027-03-15\nstep_hours,2\nhorizon_hours,300\nradius,2\ndate_order,day first\n",
-    "disruptions": "terminal,start,end,severity,modes\nKöln,2027-03-16,30,0.5,rail\n",
+    "disruptions": "terminal,start,end,severity,modes,delay\nKöln,2027-03-16,30,0.5,rail,3\n",
+    "shipments": "name,from,to,kg,containers,split,priority,Customer\nA-1,Köln,Basel,9000,2,yes,high,Acme\n",
+    "fixed bookings": "shipment,part,from,to,departure\nA-1,2,Köln,Basel,2027-03-15 10:00\n",
 }
 
 
@@ -178,6 +219,7 @@ def test_damaged_tables_are_read_or_refused_in_one_line(tmp_path, rounds=300):
     read(tmp_path, **EXTRA)
     for _ in range(rounds):
         tables = TABLES | {"settings": "setting,value\n", "disruptions": "terminal,start,end\n"}
+        tables["fixed bookings"] = "shipment,from,to,departure\n"
         tables |= rng.choice([{}, EXTRA])
         for kind in rng.choices(list(tables), k=rng.randint(1, 2)):
             tables[kind] = damaged(rng, tables[kind])

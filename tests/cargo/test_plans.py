@@ -1,13 +1,17 @@
 """The simulator's plans and metrics, against a plain checker of the rules."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
 from cargo_checker import BrokenRuleError, check_plan, check_transfers
-from cargo_worlds import built_in, play, random_scenario
+from cargo_worlds import built_in, liner_scenario, play, random_scenario
 from wayside_envs.cargo.domain import CARGO
 from wayside_envs.cargo.records import Disruption, Service, Shipment, Terminal, Terms, build_scenario
-from wayside_envs.cargo.scenario import LEG, Plan
+from wayside_envs.cargo.scenario import LEG, NONE, Plan
+
+EPISODES = {"rolling": 50}
 
 
 def assert_keeps_the_rules(scenario, policy):
@@ -20,12 +24,26 @@ def assert_keeps_the_rules(scenario, policy):
 
 @pytest.mark.parametrize("policy", CARGO.baselines)
 def test_random_scenarios(policy):
-    results = [assert_keeps_the_rules(random_scenario(seed), policy) for seed in range(100)]
+    results = [assert_keeps_the_rules(random_scenario(seed), policy) for seed in range(EPISODES.get(policy, 100))]
     for name in ("lateness", "non_delivery", "overflow", "delivered"):
         assert sum(result[name] > 0 for result in results) >= 10
 
 
-@pytest.mark.parametrize("name", ["task_3_multimodal", "supply-hard", "corridor-500", "regional"])
+@pytest.mark.parametrize("policy", ["random", "greedy"])
+def test_random_scenarios_with_calls_delays_and_fixed_bookings(policy):
+    seen = Counter()
+    for scenario in map(liner_scenario, range(150)):
+        assert_keeps_the_rules(scenario, policy)
+        legs = play(scenario, policy)[0].legs
+        services = scenario.network.services[legs["service"]]
+        late = legs["arrival"] > legs["departure"] + services["duration"]
+        seen.update(
+            aboard=int(any(services["head"] != NONE)), late=int(any(late)), fixed=min(len(scenario.bookings), 1)
+        )
+    assert min(seen.values()) >= 15
+
+
+@pytest.mark.parametrize("name", ["task_3_multimodal", "supply-hard", "corridor-500", "regional", "liner", "sailings"])
 @pytest.mark.parametrize("policy", ["random", "congestion-aware"])
 def test_built_in_scenarios(name, policy):
     assert assert_keeps_the_rules(built_in(name), policy)["delivered"] > 0

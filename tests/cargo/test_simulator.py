@@ -235,7 +235,9 @@ def test_the_grade_has_seven_parts_and_falls_with_difficulty():
 
 def with_threats(scenario, *threats):
     """Each is a terminal, start, end, cause and threshold."""
-    rows = [(terminal, 0, 1, start, end, cause, threshold, 0.1) for terminal, start, end, cause, threshold in threats]
+    rows = [
+        (terminal, 0, 1, start, end, cause, threshold, 0.1, 0) for terminal, start, end, cause, threshold in threats
+    ]
     return replace(scenario, disruptions=np.array(rows, arrays.DISRUPTION))
 
 

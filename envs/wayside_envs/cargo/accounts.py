@@ -1,8 +1,18 @@
 """What shipments pay as they travel and when they end."""
 
-from wayside_envs.cargo.booking import ends_at, has_room, stay_after
-from wayside_envs.cargo.offers import time_cost
-from wayside_envs.cargo.scenario import DISRUPTED, FULL, HANDLING, HELD, NONE, SPARE, STORAGE, TIMETABLE
+from wayside_envs.cargo.booking import can_take, ends_at, has_room, stay_after, time_cost
+from wayside_envs.cargo.scenario import (
+    DISRUPTED,
+    FIXED,
+    FULL,
+    HANDLING,
+    HELD,
+    MISSED_CUTOFF,
+    NONE,
+    SPARE,
+    STORAGE,
+    TIMETABLE,
+)
 from wayside_envs.cargo.scene import DELIVERED, LOST, UNLIMITED, Scene
 from wayside_envs.compiled import Record, inline, kernel
 
@@ -24,11 +34,15 @@ def complete_leg(scene: Scene, index: int) -> None:
     control.logged += 1
     cargo.cost += run.cost + scene.yards[terminal].transfer_cost * (not ends_at(cargo, terminal))
     cargo.carbon += run.carbon
-    cargo.terminal, cargo.since, cargo.until, cargo.wait = terminal, since, until, TIMETABLE
+    cargo.terminal, cargo.since, cargo.until = terminal, since, until
+    cargo.ready = since + scene.yards[terminal].transfer_steps
     trip.count -= 1
+    cargo.fixed &= trip.count > 0
+    cargo.wait = FIXED if cargo.fixed else TIMETABLE
     for number in range(trip.count):
         trip.steps[number], trip.services[number] = trip.steps[number + 1], trip.services[number + 1]
         trip.spaces[number], trip.gates[number] = trip.spaces[number + 1], trip.gates[number + 1]
+        trip.arrivals[number] = trip.arrivals[number + 1]
 
 
 @inline
@@ -96,12 +110,18 @@ def reason_to_wait(scene: Scene, cargo: Record, trip: Record, is_put_off: bool) 
     """What keeps a shipment from the first departure of its trip's first link."""
     rules, now = scene.rules[0], scene.control[0].step
     link, gates = scene.links[scene.runs[trip.services[0]].link], scene.yards[cargo.terminal].gates
-    space = scene.spaces[UNLIMITED if link.row == NONE else scene.next_space[link.row, now]]
-    step = now if link.row == NONE else space.step
+    number = UNLIMITED if link.row == NONE else scene.next_space[link.row, now]
+    step = now if link.row == NONE else scene.spaces[number].step
     if step == trip.steps[0]:
         return TIMETABLE
-    if link.closed_until > now or not has_room(space, cargo.size):
-        return DISRUPTED if link.closed_until > now or space.capacity < space.planned else FULL
+    if step < cargo.ready + link.cutoff:
+        return MISSED_CUTOFF
+    if link.closed_until > now or not can_take(scene, number, cargo.size):
+        is_cut = link.closed_until > now
+        while number != UNLIMITED:
+            space, number = scene.spaces[scene.spaces[number].stretch], scene.spaces[number].head
+            is_cut |= space.capacity < space.planned
+        return DISRUPTED if is_cut else FULL
     if gates != UNLIMITED and not has_room(scene.spaces[gates + step // rules.shift], cargo.size):
         return HANDLING
     return HELD if is_put_off else STORAGE

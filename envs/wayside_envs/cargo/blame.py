@@ -4,9 +4,12 @@ One more tonne on a full departure would have gone to a shipment that found it f
 own trip, and left its other spaces to yet others. Going through such wishes backwards in time prices every space.
 """
 
-from wayside_envs.cargo.booking import has_room
+import numpy as np
+
+from wayside_envs.cargo.booking import can_take, has_room
+from wayside_envs.cargo.connections import find_connections
 from wayside_envs.cargo.crisis import MISSED_DEADLINES
-from wayside_envs.cargo.offers import first_offer, follow, least_cost
+from wayside_envs.cargo.offers import first_offer, follow, least_cost, route_count, route_of
 from wayside_envs.cargo.scenario import NONE, SPARE
 from wayside_envs.cargo.scene import ROUND, UNLIMITED, Scene
 from wayside_envs.compiled import Record, inline, kernel
@@ -26,11 +29,11 @@ def note_wishes(scene: Scene, index: int, taken: Record) -> None:
     """Log each better itinerary that one full space rules out. `taken` must not be reserved yet."""
     control, rules, found = scene.control[0], scene.rules[0], scene.trips[first_offer(scene, ROUND)]
     cargo, before, limit = scene.cargo[index], control.wished, taken.cost + taken.price
-    for number in range(scene.routes.shape[2]):
-        route = scene.routes[cargo.target, cargo.terminal, number]
-        if route.count == 0:
-            break
-        if least_cost(rules, cargo, route, control.step) >= limit:
+    if rules.searches:
+        find_connections(scene, cargo, control.step, 0.0)
+    for number in range(route_count(scene)):
+        route = route_of(scene, cargo, number)
+        if route.count == 0 or least_cost(rules, cargo, route, control.step) >= limit:
             continue
         is_stuck, ready = not follow(scene, cargo, route, control.step, found), control.step
         for leg in range(min(found.count + is_stuck, route.count)):
@@ -43,8 +46,7 @@ def note_wishes(scene: Scene, index: int, taken: Record) -> None:
             if gates != UNLIMITED:
                 _wish_for(scene, cargo, route, gates + ready // rules.shift, gates + step // rules.shift, limit)
             if is_found:
-                run = scene.runs[found.services[leg]]
-                ready = min(step + run.duration + scene.yards[run.destination].transfer_steps, rules.steps)
+                ready = min(found.arrivals[leg] + scene.yards[link.destination].transfer_steps, rules.steps)
     if control.wished > before:
         scene.wishes[control.wished] = taken
         scene.wishes[control.wished].denied, scene.wishes[control.wished].shipment = NONE, index
@@ -55,12 +57,18 @@ def note_wishes(scene: Scene, index: int, taken: Record) -> None:
 def _wish_for(scene: Scene, cargo: Record, route: Record, first: int, stop: int, limit: float) -> None:
     control = scene.control[0]
     for number in range(first, min(stop, first + MOST_WISHES)):
-        space = scene.spaces[number]
-        if has_room(space, cargo.size) or space.capacity < cargo.size or control.wished + 2 > len(scene.wishes):
+        if can_take(scene, number, cargo.size) or control.wished + 2 > len(scene.wishes):
+            continue
+        full = np.uint32(number)
+        while has_room(scene.spaces[scene.spaces[full].stretch], cargo.size):
+            full = scene.spaces[full].head
+        denied = scene.spaces[full].stretch
+        space = scene.spaces[denied]
+        if space.capacity < cargo.size:
             continue
         wish, load, space.load = scene.wishes[control.wished], space.load, space.capacity - cargo.size
         is_possible = follow(scene, cargo, route, control.step, wish)
-        space.load, wish.denied = load, number
+        space.load, wish.denied = load, denied
         if is_possible and _uses(wish, number):
             if wish.cost >= limit:
                 return
@@ -73,6 +81,16 @@ def _uses(trip: Record, number: int) -> bool:
     for leg in range(trip.count):
         uses |= trip.spaces[leg] == number or trip.gates[leg] == number
     return uses
+
+
+@inline
+def _price(scene: Scene, number: int, denied: int) -> float:
+    """Of a space's stretches, but for the one that was denied."""
+    price = 0.0
+    while number != UNLIMITED:
+        stretch, number = scene.spaces[number].stretch, scene.spaces[number].head
+        price += scene.spaces[stretch].price * (stretch != denied)
+    return price
 
 
 @inline
@@ -102,7 +120,7 @@ def share_out_blame(scene: Scene) -> None:
         trip, dearest = scene.wishes[number], 0.0
         for leg in range(trip.count):
             for used in (trip.spaces[leg], trip.gates[leg]):
-                dearest = max(dearest, scene.spaces[used].price * (used != trip.denied))
+                dearest = max(dearest, _price(scene, used, trip.denied))
         if trip.denied == NONE:
             cargo = scene.cargo[trip.shipment]
         miss = scene.ticks[cargo.deadline].miss * (trip.arrival > cargo.deadline) / cargo.size
@@ -118,4 +136,4 @@ def share_out_blame(scene: Scene) -> None:
     for number in range(min(control.logged, len(scene.trail))):
         leg = scene.trail[number]
         cargo = scene.cargo[leg.shipment]
-        cargo.blame += cargo.size * (scene.spaces[leg.space].price + scene.spaces[leg.gate].price)
+        cargo.blame += cargo.size * (_price(scene, leg.space, NONE) + scene.spaces[leg.gate].price)

@@ -4,9 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from wayside_envs.cargo.scenario import NONE, SPARE
+from wayside_envs.cargo.scenario import FIXED, NONE, SPARE
 from wayside_envs.cargo.scene import UNLIMITED, Scene
 from wayside_envs.compiled import Record, inline, kernel
+
+
+@inline
+def time_cost(rules: Record, cargo: Record, arrival: float) -> float:
+    late = max(arrival - cargo.deadline, 0.0)
+    return rules.time_weight * (arrival - cargo.release) + rules.late * cargo.priority * late
+
+
+@inline
+def delay_cost(rules: Record, cargo: Record, arrival: float, delay: float) -> float:
+    return time_cost(rules, cargo, arrival + delay) - time_cost(rules, cargo, arrival)
 
 
 @inline
@@ -15,10 +26,48 @@ def has_room(space: Record, size: float) -> bool:
 
 
 @inline
+def can_take(scene: Scene, number: int, size: float) -> bool:
+    """Whether there is room on each of a space's stretches."""
+    while number != UNLIMITED and has_room(scene.spaces[scene.spaces[number].stretch], size):
+        number = scene.spaces[number].head
+    return number == UNLIMITED
+
+
+@inline
+def next_departure(scene: Scene, link: Record, step: int, size: float) -> tuple[int, int, int]:
+    """The step, space and gate of the first with room. The step is at or past the end if there is none."""
+    rules, gates = scene.rules[0], scene.yards[link.origin].gates
+    step, space = max(step, link.closed_until), UNLIMITED
+    while step < rules.steps:
+        if link.row != NONE:
+            space = scene.next_space[link.row, step]
+            while not can_take(scene, space, size):
+                space += 1
+            step = scene.spaces[space].step
+        if gates == UNLIMITED or step >= rules.steps:
+            break
+        shift = np.int64(np.uint32(step) // np.uint32(rules.shift))
+        if has_room(scene.spaces[gates + shift], size):
+            return step, space, gates + shift
+        step = (shift + 1) * rules.shift
+    return step, space, UNLIMITED
+
+
+@inline
+def arrival_of(scene: Scene, service: int, departure: int) -> int:
+    """With the delays that are known by now."""
+    run = scene.runs[service]
+    due = departure + run.duration
+    if len(scene.delays) and due <= scene.rules[0].steps:
+        return due + scene.delays[run.destination, run.mode, due]
+    return due
+
+
+@inline
 def stay_after(scene: Scene, trip: Record, leg: int) -> tuple[int, int, Any]:
     """The terminal that a leg leads to, and the steps from and until which the trip keeps the shipment there."""
     run = scene.runs[trip.services[leg]]
-    arrival = trip.steps[leg] + run.duration
+    arrival = trip.arrivals[leg]
     if leg + 1 < trip.count:
         return run.destination, arrival, np.int64(trip.steps[leg + 1])
     if trip.delivers:
@@ -41,7 +90,7 @@ def last_full_step(scene: Scene, terminal: int, since: int, until: int, size: fl
 def fits(scene: Scene, trip: Record, size: float) -> bool:
     for leg in range(trip.count):
         terminal, since, until = stay_after(scene, trip, leg)
-        if not (has_room(scene.spaces[trip.spaces[leg]], size) and has_room(scene.spaces[trip.gates[leg]], size)):
+        if not (can_take(scene, trip.spaces[leg], size) and has_room(scene.spaces[trip.gates[leg]], size)):
             return False
         if last_full_step(scene, terminal, since, until, size) != NONE:
             return False
@@ -52,7 +101,10 @@ def fits(scene: Scene, trip: Record, size: float) -> bool:
 def reserve(scene: Scene, trip: Record, size: float) -> None:
     """All that the trip needs once it has started. A negative size gives it back."""
     for leg in range(trip.count):
-        scene.spaces[trip.spaces[leg]].load += size
+        number = trip.spaces[leg]
+        while number != UNLIMITED:
+            scene.spaces[scene.spaces[number].stretch].load += size
+            number = scene.spaces[number].head
         scene.spaces[trip.gates[leg]].load += size
         terminal, since, until = stay_after(scene, trip, leg)
         _store(scene, terminal, since, until, size)
@@ -71,10 +123,29 @@ def _store(scene: Scene, terminal: int, since: int, until: int, size: float) -> 
 
 
 @kernel
+def hold_fixed_bookings(scene: Scene) -> None:
+    for booking in scene.bookings:
+        cargo, trip, run = scene.cargo[booking.shipment], scene.trips[booking.shipment], scene.runs[booking.service]
+        link, gate, space = scene.links[run.link], np.int64(scene.yards[run.origin].gates), UNLIMITED
+        if link.row != NONE:
+            space = scene.next_space[link.row, booking.departure]
+            while scene.spaces[space].service != booking.service:
+                space += 1
+        gate += booking.departure // scene.rules[0].shift * (gate != UNLIMITED)
+        leg, trip.count, trip.delivers = trip.count, trip.count + 1, ends_at(cargo, run.destination)
+        trip.steps[leg], trip.arrivals[leg] = booking.departure, booking.departure + run.duration
+        trip.services[leg], trip.spaces[leg], trip.gates[leg] = booking.service, space, gate
+        cargo.fixed, cargo.wait = True, FIXED
+    for index in range(len(scene.cargo) if len(scene.bookings) else 0):
+        reserve(scene, scene.trips[index], scene.cargo[index].size)
+
+
+@kernel
 def settle_in(scene: Scene, index: int) -> None:
     """Stay until the booked departure, or for a shift if there is none, and be due at the next terminal or then."""
     cargo, trip, rules = scene.cargo[index], scene.trips[index], scene.rules[0]
-    until = due = min(scene.control[0].step + rules.shift, rules.steps)
+    step = scene.control[0].step
+    until = due = rules.now if step < rules.now else min(step + rules.shift, rules.steps)
     if trip.count:
         terminal, due, _ = stay_after(scene, trip, 0)
         until = trip.steps[0]
@@ -138,8 +209,8 @@ def claim(scene: Scene, cargo: Record, trip: Record, size: float) -> None:
 
 @inline
 def _bid(scene: Scene, number: int, size: float, bid: float) -> None:
-    if number != UNLIMITED:
-        space = scene.spaces[number]
+    while number != UNLIMITED:
+        space, number = scene.spaces[scene.spaces[number].stretch], scene.spaces[number].head
         space.claimed += size
         space.bids += size * bid
         space.squared_bids += size * bid * bid

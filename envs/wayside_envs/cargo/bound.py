@@ -6,49 +6,34 @@ Small steps bring them close. Column generation with HiGHS then finds the best, 
 
 import hashlib
 import math
+import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache, cached
-from scipy import sparse
+from highspy import HighsModelStatus
 
+from wayside_envs.cargo.bound_columns import ascend, pack
 from wayside_envs.cargo.bound_model import Model
-from wayside_envs.cargo.scenario import HELD, LEG, SPARE, Plan, Scenario
+from wayside_envs.cargo.bound_program import Program
+from wayside_envs.cargo.hindsight import Hindsight, Progress, best_plan
+from wayside_envs.cargo.scenario import Scenario
+from wayside_envs.errors import InputError
 
 MOST_EFFORT = 2_500_000_000
 """In the unit of `Model.effort`, which is a few nanoseconds."""
-ROUNDS, STEPS, FIRST_STEP, DECAY, MOMENTUM = 10, 10, 0.1, 0.75, 0.7
+ROUNDS, STEPS, FIRST_STEP, DECAY = 4, 24, 0.1, 0.5
 """The ascent takes so many steps between searches. The first is this share of the mean cost of a tonne."""
-MOST_PROGRAMS, TOLERANCE = 60, 1e-6
-MOST_SUMS = 10_000_000
-"""The limits in a program, times the steps."""
-PLAN_GAP, PLAN_NODES = 2e-3, 200
-PLAN_SPREADS = (0.05, 0.1, 0.2, 0.5) * 5
-"""Whole shipments need more itineraries than shares do. Prices that are shaken by so much give them."""
-PLAN_SURCHARGE = 1000
-"""At so many times the prices, each shipment finds a way round all that is scarce."""
-REPAIR_GAP, REPAIR_ROUNDS, REPAIRS = 0.01, 5, 10
-"""While a plan is further than this above the bound, so many shipments a round look for the room that is left."""
+MOST_PROGRAMS, TOLERANCE = 100, 1e-6
+NEAR = 0.05
+"""The program starts with the itineraries that are within this share of the mean cost of a tonne of the cheapest."""
 
 
 class Bound(NamedTuple):
     value: float
     prices: np.ndarray
-    """For a tonne of each limit. `Model.split` tells them apart."""
-
-
-class Hindsight(NamedTuple):
-    plan: Plan
-    objective: float
-
-
-class Program(NamedTuple):
-    """Its variables are a share for each itinerary, and then the excess for each limit of storage."""
-
-    costs: np.ndarray
-    usage: sparse.csr_array
-    choice: sparse.csr_array
-    """Adds up the shares of each shipment."""
+    """For a tonne of each limit."""
 
 
 def appraisal(scenario: Scenario, objective: float) -> dict[str, float]:
@@ -61,8 +46,9 @@ def appraisal(scenario: Scenario, objective: float) -> dict[str, float]:
 
 def _digest(scenario: Scenario) -> bytes:
     network = scenario.network
-    digest = hashlib.sha256(repr((scenario.weights, scenario.penalties, network.step_hours, network.shift)).encode())
-    tables = network.terminals, network.services, scenario.shipments, scenario.disruptions
+    terms = scenario.weights, scenario.penalties, scenario.now, network.step_hours, network.shift
+    digest = hashlib.sha256(repr(terms).encode())
+    tables = network.terminals, network.services, scenario.shipments, scenario.disruptions, scenario.bookings
     for array in (network.capacity, *(table[name] for table in tables for name in table.dtype.names or ())):
         digest.update(repr(array.shape).encode() + array.tobytes())
     return digest.digest()
@@ -73,126 +59,75 @@ def lower_bound(scenario: Scenario) -> float:
     return best_bound(Model(scenario)).value
 
 
-def best_bound(model: Model) -> Bound:
-    """Exact if no limit is in the way."""
+def best_bound(model: Model, until: float = math.inf) -> Bound:
+    """Exact if no limit is in the way. It stops improving when the monotonic clock reaches `until`."""
     prices = np.zeros(len(model.limits))
     best = Bound(model.bound(prices), prices)
-    if not len(_broken(model, model.cheapest(prices)[1])):
+    if not len(model.broken(model.cheapest(model.columns.costs))):
         return best
-    return _generate_columns(model, _ascend(model, best))
+    return _generate_columns(model, _ascend(model, best, until), until)
 
 
-def best_in_hindsight(scenario: Scenario) -> Hindsight:
-    """The best plan that HiGHS finds among the itineraries of the bound, with no shipment split."""
-    model, rng = Model(scenario), np.random.default_rng(0)
-    least, prices = best_bound(model)
-    for spread in PLAN_SPREADS:
-        model.bound(model.allowed(prices * rng.lognormal(0, spread, len(prices))))
-    model.bound(model.allowed(prices * PLAN_SURCHARGE))
-    objective, chosen, limits = _choose(model, np.flatnonzero(prices))
-    for _ in range(REPAIR_ROUNDS):
-        if objective <= (1 + REPAIR_GAP) * least:
-            break
-        _seek_room(model, chosen)
-        if (repaired := _choose(model, limits))[0] >= (1 - TOLERANCE) * objective:
-            break
-        objective, chosen, limits = repaired
-    itinerary, service, departure = model.legs[np.isin(model.legs[:, 0], chosen)].T
-    legs = np.empty(len(service), LEG)
-    legs["shipment"], legs["service"], legs["departure"] = model.owners[itinerary], service, departure
-    legs["arrival"], legs["wait"] = departure + scenario.network.services["duration"][service], HELD
-    legs = legs[np.argsort(legs["shipment"], kind="stable")]
-    plan = Plan(legs, model.sizes, scenario.certain_disruptions(), np.zeros(scenario.network.steps))
-    return Hindsight(plan, objective)
+def best_in_hindsight(
+    scenario: Scenario, seconds: float | None = None, progress: Callable[[Progress], object] | None = None
+) -> Hindsight:
+    """The best plan that HiGHS finds among the itineraries of the bound, with no shipment split.
 
-
-def _choose(model: Model, limits: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """The objective, an itinerary for each shipment, and `limits` with those that had to join them."""
-    from scipy.optimize import milp
-
-    count = len(model.costs)
-    while True:
-        costs, usage, choice = _program(model, limits)
-        result = milp(
-            costs,
-            constraints=[(usage, -np.inf, model.limits[limits]), (choice, 1, 1)],
-            integrality=np.arange(len(costs)) < count,
-            options={"mip_rel_gap": PLAN_GAP, "node_limit": PLAN_NODES},
-        )
-        chosen = np.flatnonzero(result.x[:count] > 0.5)
-        if not len(broken := np.setdiff1d(_broken(model, chosen), limits)):
-            return float(result.fun), chosen, limits
-        limits = np.union1d(limits, broken)
-
-
-def _seek_room(model: Model, chosen: np.ndarray) -> None:
-    """Add the best itineraries that fit beside the others', for the shipments that lose most by having company.
-
-    Prices miss these where a limit has room for a share of a shipment but not for all of it.
+    After `seconds` it returns the best so far. `progress`, such as `print`, is told of each better plan.
     """
-    owners, prohibitive = model.owners[chosen], model.costs.max()
-    losses = model.sizes[owners] * (model.costs[chosen] - model.cheapest(np.zeros(len(model.limits)))[0][owners])
-    for place in np.argsort(-losses, kind="stable")[:REPAIRS]:
-        is_full = model.loads(np.delete(chosen, place)) + model.sizes[owners[place]] > model.limits
-        model.bound(model.allowed(prohibitive * is_full))
+    if seconds is not None and not seconds > 0:
+        raise InputError(f"seconds: should be above 0, or None for no limit, not {seconds}")
+    started, model, seconds = time.monotonic(), Model(scenario), seconds or math.inf
+    return best_plan(model, *best_bound(model, started + seconds / 2), started, seconds, progress)
 
 
-def _ascend(model: Model, best: Bound) -> Bound:
-    """Raise the price of each limit that the cheapest itineraries break, and lower the others."""
-    prices, direction = best.prices, np.zeros(len(best.prices))
+def _ascend(model: Model, best: Bound, until: float) -> Bound:
+    prices, direction, layout = best.prices.copy(), np.zeros(len(best.prices)), model.layout
     stride = np.full(len(prices), FIRST_STEP * best.value / model.sizes.sum())
-    stride[model.first_storage :] = min(stride[0], 2 * FIRST_STEP * model.excess_cost)
-    round_effort = model.effort * (1 + STEPS // 4)
+    stride[layout.first_storage :] = min(stride[0], 2 * FIRST_STEP * layout.excess_cost)
+    round_effort = 2 * model.effort
     for _ in range(ROUNDS):
-        if model.effort + round_effort > MOST_EFFORT:
+        if model.effort + round_effort > MOST_EFFORT or time.monotonic() > until:
             break
         before = model.effort
-        for _ in range(STEPS):
-            excess = np.minimum(model.loads(model.cheapest(prices)[1]) / model.limits - 1, 1)
-            direction += (1 - MOMENTUM) * (excess - direction)
-            prices = model.allowed(prices + stride * direction)
-        best = _better(best, Bound(model.bound(prices), prices))
+        ascend(layout, model.columns, model.sizes, prices, direction, stride, STEPS)
+        model.effort += STEPS * (len(model.columns.uses) + 3 * len(prices))
+        best = _better(best, Bound(model.bound(prices), prices.copy()))
         stride, round_effort = stride * DECAY, model.effort - before
     return best
 
 
-def _generate_columns(model: Model, best: Bound) -> Bound:
-    """A limit joins the program once it has a price or a solution breaks it."""
-    from scipy.optimize import linprog
-
-    limits = np.flatnonzero(best.prices)
+def _generate_columns(model: Model, best: Bound, until: float) -> Bound:
+    """A limit joins the program once it has a price or a solution breaks it, and an itinerary once it is cheapest."""
+    program, totals = Program(model, presolve="off"), model.priced(best.prices)
+    losses = totals - totals[model.cheapest(totals)][model.columns.owners]
+    fitting = pack(model.layout, model.columns, model.sizes, np.argsort(losses, kind="stable"))
+    program.add_limits(np.flatnonzero(best.prices))
+    program.add_itineraries(np.append(np.flatnonzero(losses <= NEAR * best.value / model.sizes.sum()), fitting))
     for _ in range(MOST_PROGRAMS):
-        count, size = len(model.costs), len(model.costs) + len(limits)
-        pivots = min((MOST_EFFORT - model.effort) // size, 100 * size)
-        if pivots < len(limits) or len(limits) * model.scenario.network.steps > MOST_SUMS:
+        solver, size = program.solver, len(program.itineraries) + len(program.limits)
+        pivots = min((MOST_EFFORT - model.effort) // size, 100 * size, 2**30)
+        if pivots < len(program.limits) or (left := until - time.monotonic()) <= 0:
             break
-        costs, usage, choice = _program(model, limits)
-        ones, options = np.ones(len(model.sizes)), {"maxiter": pivots}
-        result = linprog(costs, usage, model.limits[limits], choice, ones, method="highs-ds", options=options)
-        if not result.success:
+        solver.setOptionValue("simplex_iteration_limit", int(pivots))
+        solver.setOptionValue("time_limit", solver.getRunTime() + left)
+        solver.run()
+        if solver.getModelStatus() != HighsModelStatus.kOptimal:
             break
-        model.effort += result.nit * size + 100 * (usage.nnz + size)
-        prices = np.zeros(len(model.limits))
-        prices[limits] = -result.ineqlin.marginals
-        prices = model.allowed(prices)
+        model.effort += solver.getInfo().simplex_iteration_count * size + 100 * (solver.getNumNz() + size)
+        value, prices, broken = (
+            solver.getObjectiveValue(),
+            program.prices(),
+            model.broken(program.itineraries, program.shares()),
+        )
+        if program.add_limits(broken) + program.add_itineraries(model.cheapest(model.priced(prices))):
+            continue
         best = _better(best, Bound(model.bound(prices), prices))
-        broken = np.setdiff1d(_broken(model, np.arange(count), result.x[:count]), limits)
-        if not len(broken) and (len(model.costs) == count or result.fun - best.value <= TOLERANCE * best.value):
+        if value - best.value <= TOLERANCE * best.value:
             break
-        limits = np.union1d(limits, broken)
+        if not program.add_itineraries(model.cheapest(model.priced(prices))):
+            break
     return best
-
-
-def _program(model: Model, limits: np.ndarray) -> Program:
-    count, stores = len(model.costs), np.flatnonzero(limits >= model.first_storage)
-    excess = sparse.csr_array((-np.ones(len(stores)), (stores, np.arange(len(stores)))), (len(limits), len(stores)))
-    costs = np.concatenate([model.costs * model.sizes[model.owners], np.full(len(stores), model.excess_cost)])
-    choice = sparse.csr_array((np.ones(count), (model.owners, np.arange(count))), (len(model.sizes), len(costs)))
-    return Program(costs, sparse.hstack([model.usage(limits), excess], format="csr"), choice)
-
-
-def _broken(model: Model, itineraries: np.ndarray, shares: np.ndarray | float = 1.0) -> np.ndarray:
-    return np.flatnonzero(model.loads(itineraries, shares) > model.limits + SPARE)
 
 
 def _better(one: Bound, other: Bound) -> Bound:

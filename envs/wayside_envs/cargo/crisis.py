@@ -1,8 +1,8 @@
 """Disruptions, the bookings that they break, overloads, and the pressure that makes more of them."""
 
-from wayside_envs.cargo.booking import enqueue, has_room, reserve, schedule, unschedule
-from wayside_envs.cargo.scenario import DISRUPTED, NONE, SPARE
-from wayside_envs.cargo.scene import ORDERED, UNLIMITED, Scene
+from wayside_envs.cargo.booking import arrival_of, ends_at, enqueue, has_room, reserve, schedule, settle_in, unschedule
+from wayside_envs.cargo.scenario import DISRUPTED, MODES, NONE, SPARE
+from wayside_envs.cargo.scene import ORDERED, UNDER_WAY, UNLIMITED, Scene
 from wayside_envs.compiled import Record, inline, kernel
 
 OVERLOADS, MISSED_DEADLINES, DISRUPTIONS = 0.33, 0.49, 0.18
@@ -39,11 +39,15 @@ def _disrupt(scene: Scene, threat: Record) -> None:
             end = min(threat.end, scene.rules[0].steps)
             for departure in range(scene.next_space[link.row, now], scene.next_space[link.row, end]):
                 space = scene.spaces[departure]
+                if space.head != UNLIMITED or space.step < now + scene.runs[space.service].dwell:
+                    continue
                 left = space.planned * (1 - threat.severity) if threat.severity < 1 else 0.0
                 space.capacity = min(space.capacity, left)
                 is_short |= not has_room(space, 0.0)
     if is_short:
         _break_bookings(scene)
+    if threat.delay > 0:
+        _delay(scene, threat)
 
 
 @inline
@@ -53,35 +57,112 @@ def _break_bookings(scene: Scene) -> None:
     for step in range(control.step, len(scene.ticks)):
         index = scene.ticks[step].due
         while index != NONE:
-            if scene.cargo[index].state != ORDERED and _first_broken(scene, scene.trips[index]) != NONE:
+            cargo = scene.cargo[index]
+            if cargo.state != ORDERED and not cargo.fixed and _first_broken(scene, scene.trips[index]) != NONE:
                 enqueue(scene, index, count)
                 count += 1
-            index = scene.cargo[index].following
+            index = cargo.following
     for place in range(count):
         index = scene.pending[place]
         cargo, trip = scene.cargo[index], scene.trips[index]
         broken = _first_broken(scene, trip)
         if broken == NONE:
             continue
+        is_aboard = broken == 0 and trip.steps[0] < control.step
+        kept = scene.spaces[_first_short(scene, trip.spaces[0])].head
         reserve(scene, trip, -cargo.size)
         trip.count, trip.delivers = broken, False
+        if is_aboard:
+            _put_off(scene, cargo, trip, kept)
         reserve(scene, trip, cargo.size)
-        cargo.bumped, cargo.dispatched, control.broken = True, False, control.broken + 1
-        if trip.steps[0] >= control.step:
-            cargo.wait = DISRUPTED
-            unschedule(scene, index)
-            schedule(scene, index, control.step)
+        _bump(scene, cargo)
+        _call_up(scene, index)
 
 
 @inline
 def _first_broken(scene: Scene, trip: Record) -> int:
     for leg in range(trip.count):
         if trip.spaces[leg] != UNLIMITED:
-            if not has_room(scene.spaces[trip.spaces[leg]], 0.0):
+            if _first_short(scene, trip.spaces[leg]) != UNLIMITED:
                 return leg
         elif scene.control[0].step <= trip.steps[leg] < scene.links[scene.runs[trip.services[leg]].link].closed_until:
             return leg
     return NONE
+
+
+@inline
+def _first_short(scene: Scene, number: int) -> int:
+    """The part of a departure that ends with its first overbooked stretch, or UNLIMITED."""
+    short = UNLIMITED
+    while number != UNLIMITED:
+        short = short if has_room(scene.spaces[scene.spaces[number].stretch], 0.0) else number
+        number = scene.spaces[number].head
+    return short
+
+
+@inline
+def _put_off(scene: Scene, cargo: Record, trip: Record, kept: int) -> None:
+    """End the leg that is under way at an earlier call."""
+    service = scene.spaces[kept].service
+    trip.services[0], trip.spaces[0], trip.arrivals[0] = service, kept, arrival_of(scene, service, trip.steps[0])
+    trip.count, trip.delivers = 1, ends_at(cargo, scene.runs[service].destination)
+
+
+@inline
+def _bump(scene: Scene, cargo: Record) -> None:
+    cargo.bumped, cargo.dispatched = True, False
+    scene.control[0].broken += 1
+
+
+@kernel
+def _call_up(scene: Scene, index: int) -> None:
+    """After a change of its trip: a shipment that has yet to leave is due now, and any other when it arrives."""
+    cargo, now = scene.cargo[index], scene.control[0].step
+    if scene.trips[index].steps[0] >= now:
+        cargo.wait = cargo.wait if cargo.fixed else DISRUPTED
+        unschedule(scene, index)
+        schedule(scene, index, now)
+    elif scene.trips[index].arrivals[0] >= now:
+        unschedule(scene, index)
+        settle_in(scene, index)
+
+
+@kernel
+def _delay(scene: Scene, threat: Record) -> None:
+    """A trip ends where it would miss its connection."""
+    steps = scene.rules[0].steps
+    for mode in range(len(MODES)):
+        for due in range(scene.control[0].step, min(threat.end, steps) * (threat.modes >> mode & 1)):
+            known = scene.delays[threat.terminal, mode, due]
+            scene.delays[threat.terminal, mode, due] = max(known, min(threat.delay, steps - due))
+    for index in range(len(scene.cargo)):
+        cargo, trip = scene.cargo[index], scene.trips[index]
+        if not (cargo.state == UNDER_WAY or cargo.fixed) or not _is_delayed(scene, trip):
+            continue
+        reserve(scene, trip, -cargo.size)
+        for leg in range(trip.count):
+            trip.arrivals[leg] = arrival_of(scene, trip.services[leg], trip.steps[leg])
+            if leg + 1 < trip.count and not cargo.fixed and not _connects(scene, trip, leg):
+                trip.count, trip.delivers = leg + 1, False
+                _bump(scene, cargo)
+                break
+        reserve(scene, trip, cargo.size)
+        if cargo.state == UNDER_WAY:
+            _call_up(scene, index)
+
+
+@inline
+def _is_delayed(scene: Scene, trip: Record) -> bool:
+    is_delayed = False
+    for leg in range(trip.count):
+        is_delayed |= arrival_of(scene, trip.services[leg], trip.steps[leg]) != trip.arrivals[leg]
+    return is_delayed
+
+
+@inline
+def _connects(scene: Scene, trip: Record, leg: int) -> bool:
+    link = scene.links[scene.runs[trip.services[leg + 1]].link]
+    return trip.arrivals[leg] + scene.yards[link.origin].transfer_steps + link.cutoff <= trip.steps[leg + 1]
 
 
 @kernel

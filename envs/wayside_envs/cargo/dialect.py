@@ -1,7 +1,7 @@
 """Cargo in the words of the intermodal freight environment: one step routes one cargo."""
 
 import functools
-from typing import Any
+from typing import Any, NotRequired
 
 import numpy as np
 from pydantic import Field
@@ -19,6 +19,8 @@ from wayside_envs.errors import InputError
 PASS_MARK = 0.5
 MOST_SERVICES = 100
 """A language model is given the services of a network up to this size. Of a larger one it is given the offers."""
+MOST_LISTED = 50
+"""In an episode with more cargos, an observation lists only those that choose or have just ended."""
 
 
 class Action(Message):
@@ -35,7 +37,7 @@ class Action(Message):
 
 
 class Service(TypedDict):
-    """Cost and carbon are for one tonne."""
+    """Cost and carbon are for one tonne. It is one edge of a path, since freight stays aboard at its `calls`."""
 
     source: int
     target: int
@@ -43,6 +45,8 @@ class Service(TypedDict):
     hours: float
     cost: float
     carbon: float
+    calls: NotRequired[list[int]]
+    cutoff_hours: NotRequired[float]
 
 
 class Offer(TypedDict):
@@ -67,8 +71,13 @@ class NextCargo(TypedDict):
     offers: list[Offer]
 
 
+class Turn(TypedDict):
+    waiting_cargos: list[int]
+    next_cargo: NextCargo | None
+
+
 class Observation(TypedDict):
-    """Times are hours from the start. A cargo appears once it is released."""
+    """Times are hours from the start. A cargo appears once it is released, but see MOST_LISTED."""
 
     task_type: str
     hours: float
@@ -80,6 +89,7 @@ class Observation(TypedDict):
     deadlines: dict[str, float]
     active_cargos: list[int]
     completed_cargos: list[int]
+    remaining_cargos: int
     waiting_cargos: list[int]
     next_cargo: NextCargo | None
     available_nodes: list[int]
@@ -113,19 +123,25 @@ class CargoDialect(Dialect):
             self._credit(index, cargo["total"][index] if cargo["state"][index] == DELIVERED else np.inf)
 
     def observe(self) -> Observation:
-        observation = self._standing = self._standing or self._survey()
-        upcoming = self._next_cargo(next(iter(self._waiting))) if self._waiting else None
-        return {**observation, "waiting_cargos": [*self._waiting], "next_cargo": upcoming}
+        observation = self._standing = self._standing or self._survey(self._listed())
+        return {**observation, **self._turn()}
 
-    def _survey(self) -> Observation:
+    def _turn(self) -> Turn:
+        upcoming = self._next_cargo(next(iter(self._waiting))) if self._waiting else None
+        return Turn(waiting_cargos=[*self._waiting], next_cargo=upcoming)
+
+    def _listed(self) -> np.ndarray:
+        count = self._scenario.agent_count
+        return np.arange(count) if count <= MOST_LISTED else np.sort(self.rows.agent)
+
+    def _survey(self, cargos: np.ndarray) -> Observation:
         """All but who is waiting. Bookings do not change it, so it holds until the simulator steps."""
         scene, scenario, hours = self.simulator.scenes[0], self._scenario, self._scenario.network.step_hours
-        state = scene.cargo["state"]
-        known = (state != ORDERED).nonzero()[0]
-        keys = [*map(str, known.tolist())]
+        known = cargos[scene.cargo["state"][cargos] != ORDERED]
+        keys, state, orders = [*map(str, known.tolist())], scene.cargo[known], scenario.shipments[known]
 
         def by_cargo(values: np.ndarray) -> dict[str, Any]:
-            return dict(zip(keys, values[known].tolist(), strict=True))
+            return dict(zip(keys, values.tolist(), strict=True))
 
         edges, services = self._network
         return Observation(
@@ -133,12 +149,13 @@ class CargoDialect(Dialect):
             hours=int(scene.control["step"][0]) * hours,
             weights=scenario.weights._asdict(),
             radius=scenario.radius,
-            current_positions=by_cargo(scene.cargo["terminal"]),
-            origins=by_cargo(scenario.shipments["origin"]),
-            destinations=by_cargo(scenario.shipments["destination"]),
-            deadlines=by_cargo(scenario.shipments["deadline"] * hours),
-            active_cargos=(state == UNDER_WAY).nonzero()[0].tolist(),
-            completed_cargos=(state == DELIVERED).nonzero()[0].tolist(),
+            current_positions=by_cargo(state["terminal"]),
+            origins=by_cargo(orders["origin"]),
+            destinations=by_cargo(orders["destination"]),
+            deadlines=by_cargo(orders["deadline"] * hours),
+            active_cargos=known[state["state"] == UNDER_WAY].tolist(),
+            completed_cargos=known[state["state"] == DELIVERED].tolist(),
+            remaining_cargos=int(scene.control["unfinished"][0]),
             waiting_cargos=[],
             next_cargo=None,
             available_nodes=[*range(len(scenario.network.terminals))],
@@ -167,7 +184,8 @@ class CargoDialect(Dialect):
     def state(self) -> dict[str, Any]:
         scene, network = self.simulator.scenes[0], self._scenario.network
         disrupted = (scene.yards["disrupted_until"] > scene.control["step"][0]).nonzero()[0].tolist()
-        return {**self.observe(), "node_names": network.names, "disrupted_nodes": disrupted}
+        everyone = {**self._survey(np.arange(len(scene.cargo))), **self._turn()}
+        return {**everyone, "node_names": network.names, "disrupted_nodes": disrupted}
 
     def verdict(self, metrics: dict[str, float]) -> dict[str, Any]:
         names = [*(f"{name}_efficiency" for name in OBJECTIVES), *GRADE]
@@ -251,18 +269,23 @@ class CargoDialect(Dialect):
     @functools.cached_property
     def _network(self) -> tuple[list[list[int]], list[Service]]:
         network = self._scenario.network
-        columns = network.services[["origin", "destination", "mode", "duration", "cost", "carbon"]].tolist()
-        services = [
-            Service(
-                source=source,
-                target=target,
-                mode=MODES[mode],
-                hours=steps * network.step_hours,
-                cost=round(cost, 2),
-                carbon=round(carbon, 2),
-            )
-            for source, target, mode, steps, cost, carbon in sorted(set(columns))
+        columns = network.services[["origin", "destination", "mode", "duration", "cost", "carbon", "cutoff"]].tolist()
+        starts = network.services["origin"].tolist()
+        calls = [
+            tuple(starts[stretch] for stretch, _ in network.stretches(number)[1:]) for number in range(len(starts))
         ]
+        services = []
+        for (source, target, mode, steps, cost, carbon, cutoff), on_the_way in sorted(
+            {*zip(columns, calls, strict=True)}
+        ):
+            hours, cost, carbon = steps * network.step_hours, round(cost, 2), round(carbon, 2)
+            services.append(
+                Service(source=source, target=target, mode=MODES[mode], hours=hours, cost=cost, carbon=carbon)
+            )
+            if on_the_way:
+                services[-1]["calls"] = [*on_the_way]
+            if cutoff:
+                services[-1]["cutoff_hours"] = cutoff * network.step_hours
         return [[*edge] for edge in sorted({column[:2] for column in columns})], services
 
 

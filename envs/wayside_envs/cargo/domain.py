@@ -4,20 +4,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from wayside_envs.cargo.baselines import congestion_aware, greedy
+from wayside_envs.cargo.baselines import congestion_aware, greedy, market, rolling
 from wayside_envs.cargo.bench import simulator_speed
 from wayside_envs.cargo.files.reading import read_scenarios
 from wayside_envs.cargo.files.saved import SavedSource
 from wayside_envs.cargo.generators.source import BUILT_IN, GeneratorSettings, generated
 from wayside_envs.cargo.metrics import OBJECTIVES, PENALTIES
 from wayside_envs.cargo.scenario import Scenario
-from wayside_envs.cargo.simulator import SPEC, CargoSimulator, Options
+from wayside_envs.cargo.simulator import SPEC, VERSION_1_SPEC, CargoSimulator, Options
 from wayside_envs.contract import Domain, Peer, PolicyFactory, Simulator, Source, Spec, Supply, random_policy
 
 
 class Cargo(Domain):
     name = "cargo"
-    version = 1
+    version = 2
+    version_1_spec = VERSION_1_SPEC
     options = Options
     learning_options = ("blame",)
     generator = GeneratorSettings
@@ -26,6 +27,8 @@ class Cargo(Domain):
         "random": random_policy,
         "greedy": greedy,
         "congestion-aware": congestion_aware,
+        "market": market,
+        "rolling": rolling,
     }
     pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}
     viewer = "wayside_envs.cargo.render:CargoViewer"
@@ -37,6 +40,9 @@ class Cargo(Domain):
 
     def spec(self, options: Options) -> Spec:
         return SPEC
+
+    def baselines_under(self, options: Options) -> Mapping[str, PolicyFactory]:
+        return {name: rule for name, rule in self.baselines.items() if options.market or rule not in (market, rolling)}
 
     def sources(self, scenarios: str | Path | Mapping[str, Any], options: Options) -> list[Source]:
         if isinstance(scenarios, Path):

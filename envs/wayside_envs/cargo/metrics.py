@@ -38,6 +38,8 @@ def metrics(scenario: Scenario, scene: Scene) -> dict[str, float]:
         "on_time": min(totals["on_time"] / totals["released"], 1.0),
         **{f"{name}_efficiency": delivered * efficiency(totals[f"ideal_{name}"], totals[name]) for name in OBJECTIVES},
     }
+    if unserved := getattr(scenario, "unserved", ()):
+        results["not_served"] = len(unserved)
     if scenario.grading:
         reliability = 1 - totals["broken"] / totals["bookings"] if totals["bookings"] else 0.0
         results |= _grade(scene, scenario.grading, results, max(reliability, 0.0))

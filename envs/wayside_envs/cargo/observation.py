@@ -2,24 +2,30 @@
 
 import numpy as np
 
-from wayside_envs.cargo.booking import stay_after
-from wayside_envs.cargo.offers import delay_cost
+from wayside_envs.cargo.booking import delay_cost, stay_after
+from wayside_envs.cargo.market import covered_notice, quote_trip
 from wayside_envs.cargo.scenario import SPARE
 from wayside_envs.cargo.scene import ACTIONS, KEEP, UNLIMITED, Scene
 from wayside_envs.compiled import Record, inline
 
-COMMON = (
+COMMON_1 = (
     *("time_weight", "cost_weight", "carbon_weight", "size", "urgency", "time_left", "clock", "at_origin", "bumped"),
     *("cheapest", "dearest", "least_price", "priced_so_far", "stock", "disrupted", "warned"),
     *("all_limited", "surge"),
 )
-OF_ACTION = (
+OF_ACTION_1 = (
     *("extra", "priced_extra", "price", "kept", "waits", "slack", "scarce_legs", "demand", "tightness", "stake"),
     *("lead", "last_load", "handling", "risk", "trouble", "stock", "unbooked", "idle"),
 )
+"""Those of version 1."""
+COMMON = (*COMMON_1, "least_market_price", "covered_notice", "open_orders")
+OF_ACTION = (*OF_ACTION_1, "market_extra", "market_price", "market_demand", "leftover", "rival_gain", "dear_lead")
 SUMMARY = "mean_size", "pressure", "unfinished", "missed"
 COST_SCALE = 0.5
 """Costs are squashed in this share of a typical journey's."""
+
+MARKET_SCALE = 0.1
+"""And differences at the market's prices in this share, since a choice turns on small ones."""
 
 WIDTH, COMMON_SIZE = len(OF_ACTION), len(COMMON)
 _SHARES = "kept", "waits", "scarce_legs", "tightness", "last_load", "trouble"
@@ -53,13 +59,14 @@ def describe(scene: Scene, index: int, first: int, mask: np.ndarray, observation
 
     for feature in range(len(_IS_SQUASHED)):
         observation[COMMON_SIZE + feature] = 0
+    least_in_market = _describe_market(scene, index, first, mask, observation)
     for action in range(len(ACTIONS)):
         at, trip = COMMON_SIZE + action * WIDTH, held if action == KEEP else scene.trips[first + action]
         if action == KEEP and held.count == 0:
             delay = delay_cost(rules, cargo, best.arrival, rules.shift)
             observation[at] = (least + delay - cheapest) * per_cost
             observation[at + 1] = delay * per_cost
-            observation[at + 4] = 1
+            observation[at + 4], observation[at + 18] = 1, delay / (MARKET_SCALE * rules.unit)
             observation[at + 5] = (cargo.deadline - best.arrival - rules.shift) * per_pace
         elif mask[action]:
             observation[at] = (trip.cost - cheapest) * per_cost
@@ -88,7 +95,36 @@ def describe(scene: Scene, index: int, first: int, mask: np.ndarray, observation
     observation[14] = squash(max(yard.disrupted_until - now, 0), rules.pace / 2)
     observation[15] = yard.warned_until > now
     observation[16], observation[17] = rules.all_limited, min(rules.surge, 1.0)
+    observation[18] = squash(least_in_market - cheapest, scale)
+    observation[19] = covered_notice(scene)
+    observation[20] = squash(scene.control[0].open_orders, 400.0)
+    if rules.radius < len(scene.yards):
+        observation[19] = observation[20] = 0
     return cheapest
+
+
+@inline
+def _describe_market(scene: Scene, index: int, first: int, mask: np.ndarray, observation: np.ndarray) -> float:
+    """Gives the least cost at the market's prices."""
+    rules, held, size, least = scene.rules[0], scene.trips[index], scene.cargo[index].size, np.inf
+    for action in range(held.count == 0, len(ACTIONS)):
+        at, trip = COMMON_SIZE + action * WIDTH, held if action == KEEP else scene.trips[first + action]
+        if not mask[action]:
+            continue
+        price, dearest = quote_trip(scene, trip)
+        least = min(least, trip.cost + price)
+        observation[at + 18], observation[at + 19] = trip.cost + price, price / (COST_SCALE * rules.unit)
+        if dearest != UNLIMITED:
+            space, quote = scene.spaces[dearest], scene.quotes[dearest]
+            free = max(space.capacity - space.load, size)
+            observation[at + 20] = quote.demand / free
+            observation[at + 21] = min(free - size, 100 * rules.tonnes) / (2 * size)
+            observation[at + 22] = quote.keenness / (COST_SCALE * rules.unit)
+            observation[at + 23] = (space.step - scene.control[0].step) / (2 * rules.pace)
+    for action in range(held.count == 0, len(ACTIONS)):
+        at = COMMON_SIZE + action * WIDTH
+        observation[at + 18] = (observation[at + 18] - np.float32(least)) / (MARKET_SCALE * rules.unit) * mask[action]
+    return least
 
 
 @inline
@@ -101,12 +137,15 @@ def _describe_legs(
     for leg in range(trip.count):
         terminal, since, until = stay_after(scene, trip, leg)
         yard = scene.yards[terminal]
-        if trip.spaces[leg] != UNLIMITED:
-            wanted = _demand(scene.spaces[trip.spaces[leg]], size)
+        number = trip.spaces[leg]
+        if number != UNLIMITED:
             scarce_legs += 1
             risk += (risk_before + yard.risk) * (trip.steps[leg] - now)
+        while number != UNLIMITED:
+            stretch, number = scene.spaces[number].stretch, scene.spaces[number].head
+            wanted = _demand(scene.spaces[stretch], size)
             if wanted > demand:
-                scarcest, demand = trip.spaces[leg], wanted
+                scarcest, demand = stretch, wanted
         handling = max(handling, _demand(scene.spaces[trip.gates[leg]], size))
         # A warning tells of a terminal's neighbours, so it shows only where those are in sight too.
         is_warned = yard.warned_until > now and scene.hops[cargo.terminal, terminal] < rules.radius

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from wayside_envs.cargo.booking import claim, ends_at, has_room, last_full_step
+from wayside_envs.cargo.booking import arrival_of, claim, delay_cost, ends_at, last_full_step, next_departure, time_cost
+from wayside_envs.cargo.connections import find_connections
 from wayside_envs.cargo.scenario import NONE, SPARE
 from wayside_envs.cargo.scene import ACTIONS, ITINERARIES, KEEP, LATER, ROUND, UNLIMITED, Scene
 from wayside_envs.compiled import Record, inline, kernel
@@ -23,17 +24,6 @@ def first_offer(scene: Scene, seat: int) -> int:
 
 
 @inline
-def time_cost(rules: Record, cargo: Record, arrival: float) -> float:
-    late = max(arrival - cargo.deadline, 0.0)
-    return rules.time_weight * (arrival - cargo.release) + rules.late * cargo.priority * late
-
-
-@inline
-def delay_cost(rules: Record, cargo: Record, arrival: float, delay: float) -> float:
-    return time_cost(rules, cargo, arrival + delay) - time_cost(rules, cargo, arrival)
-
-
-@inline
 def displacement(space: Record, size: float) -> float:
     """What the claims that would no longer fit have bid, taking bids as evenly spread and the lowest as losing."""
     short = space.load + space.claimed + size - space.capacity
@@ -46,26 +36,6 @@ def displacement(space: Record, size: float) -> float:
 
 
 @inline
-def _next_departure(scene: Scene, link: Record, step: int, size: float) -> tuple[int, int, int]:
-    """The step, space and gate of the first with room. The step is at or past the end if there is none."""
-    rules, gates = scene.rules[0], scene.yards[link.origin].gates
-    step, space = max(step, link.closed_until), UNLIMITED
-    while step < rules.steps:
-        if link.row != NONE:
-            space = scene.next_space[link.row, step]
-            while not has_room(scene.spaces[space], size):
-                space += 1
-            step = scene.spaces[space].step
-        if gates == UNLIMITED or step >= rules.steps:
-            break
-        shift = np.int64(np.uint32(step) // np.uint32(rules.shift))
-        if has_room(scene.spaces[gates + shift], size):
-            return step, space, gates + shift
-        step = (shift + 1) * rules.shift
-    return step, space, UNLIMITED
-
-
-@inline
 def _walk(scene: Scene, cargo: Record, route: Record, start: int, cutoff: float, trip: Record) -> int:
     """Take each leg's first departure with room. Gives 0, a later start to try, or NONE if it is no use."""
     rules, arrival, ready, count, end = scene.rules[0], 0, start, 0, cargo.terminal
@@ -74,7 +44,8 @@ def _walk(scene: Scene, cargo: Record, route: Record, start: int, cutoff: float,
         link = scene.links[route.links[count]]
         if scene.hops[cargo.terminal, link.destination] > rules.radius:
             break
-        step, space, gate = _next_departure(scene, link, ready, cargo.size)
+        earliest = ready + link.cutoff if count else max(ready, cargo.ready + link.cutoff)
+        step, space, gate = next_departure(scene, link, earliest, cargo.size)
         put_off += step - ready
         if step >= rules.steps or least_cost(rules, cargo, route, put_off) > cutoff:
             return NONE
@@ -83,7 +54,10 @@ def _walk(scene: Scene, cargo: Record, route: Record, start: int, cutoff: float,
             return trip.steps[0] + full + 1 - arrival
         service = link.service if space == UNLIMITED else scene.spaces[space].service
         trip.steps[count], trip.services[count], trip.spaces[count], trip.gates[count] = step, service, space, gate
-        end, arrival = link.destination, step + scene.runs[service].duration
+        end, arrival = link.destination, arrival_of(scene, service, step)
+        if arrival > rules.steps:
+            return NONE
+        trip.arrivals[count] = arrival
         ready, count = arrival + scene.yards[end].transfer_steps, count + 1
         trip.count = count
     trip.delivers = ends_at(cargo, end)
@@ -100,11 +74,14 @@ def _appraise(scene: Scene, cargo: Record, trip: Record) -> None:
     for leg in range(trip.count):
         run = scene.runs[trip.services[leg]]
         cost += run.weighted + scene.yards[run.destination].transfer
-        price += displacement(scene.spaces[trip.spaces[leg]], cargo.size)
+        number = trip.spaces[leg]
+        while number != UNLIMITED:
+            price += displacement(scene.spaces[scene.spaces[number].stretch], cargo.size)
+            number = scene.spaces[number].head
         price += displacement(scene.spaces[trip.gates[leg]], cargo.size)
         limited |= trip.spaces[leg] != UNLIMITED
     run = scene.runs[trip.services[trip.count - 1]]
-    yard, arrival = scene.yards[run.destination], trip.steps[trip.count - 1] + run.duration
+    yard, arrival = scene.yards[run.destination], trip.arrivals[trip.count - 1]
     diversion = rules.diverted * cargo.priority
     if trip.delivers:
         rest = time_cost(rules, cargo, arrival) - yard.transfer + diversion * (run.destination != cargo.destination)
@@ -154,20 +131,35 @@ def least_cost(rules: Record, cargo: Record, route: Record, start: int) -> float
 
 
 @inline
+def route_count(scene: Scene) -> int:
+    return len(scene.connections) + scene.routes.shape[2]
+
+
+@inline
+def route_of(scene: Scene, cargo: Record, number: int) -> Record:
+    """The pool, and then the connections that were last found. One with a count of 0 is not there."""
+    if number < scene.routes.shape[2]:
+        return scene.routes[cargo.target, cargo.terminal, number]
+    return scene.connections[number - scene.routes.shape[2]]
+
+
+@inline
 def _gather(scene: Scene, cargo: Record, start: int, first: int, most: int) -> tuple[int, float]:
     """Put the best itineraries in `trips` from `first` on, using one place more as scratch.
 
     Gives their number, and the cost of the best that takes no scarce departure.
     """
     rules, count, worst, safe, cutoff = scene.rules[0], 0, first, np.inf, np.inf
-    for number in range(scene.routes.shape[2]):
-        route, trip = scene.routes[cargo.target, cargo.terminal, number], scene.trips[first + count]
+    if rules.searches:
+        find_connections(scene, cargo, start, cargo.size)
+    for number in range(route_count(scene)):
+        route, trip = route_of(scene, cargo, number), scene.trips[first + count]
         if route.count == 0:
-            break
+            continue
         if least_cost(rules, cargo, route, start) > cutoff or not _follow(scene, cargo, route, start, cutoff, trip):
             continue
         is_new, trip.route = True, number
-        if not trip.delivers:
+        if rules.searches or not trip.delivers:
             for other in range(first, first + count):
                 is_new = is_new and not is_same(trip, scene.trips[other])
         if not is_new:
@@ -209,8 +201,7 @@ def make_offers(scene: Scene, index: int, first: int, mask: np.ndarray) -> bool:
     best = _best(scene, first + 1, count)
     # The next departure is worth offering where departures are scarce. Else it takes a shift to change anything.
     start = best.steps[0] + (1 if best.spaces[0] != UNLIMITED else scene.rules[0].shift)
-    route = scene.routes[cargo.target, cargo.terminal, best.route]
-    has_later = follow(scene, cargo, route, start, scene.trips[first + LATER])
+    has_later = follow(scene, cargo, route_of(scene, cargo, best.route), start, scene.trips[first + LATER])
     if held.count:
         _appraise(scene, cargo, held)
     has_choice, mask[KEEP] = False, True
@@ -225,7 +216,7 @@ def make_offers(scene: Scene, index: int, first: int, mask: np.ndarray) -> bool:
 def announce(scene: Scene, index: int) -> None:
     """An order claims the itinerary that looks best now, and bids what it would lose without those spaces."""
     cargo, rules, first = scene.cargo[index], scene.rules[0], first_offer(scene, ROUND)
-    count, otherwise = _gather(scene, cargo, cargo.release, first, CLAIM_ROUTES)
+    count, otherwise = _gather(scene, cargo, max(cargo.release, rules.now), first, CLAIM_ROUTES)
     if count == 0:
         return
     best = _best(scene, first, count)

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from wayside_envs.cargo import scenario as arrays
+from wayside_envs.cargo.calls import Stretch, with_through_services
 from wayside_envs.cargo.scenario import KINDS, MODES, NONE, Network, Penalties, Scenario, Weights
 from wayside_envs.contract import Settings
 from wayside_envs.errors import InputError
@@ -40,7 +41,10 @@ class Terminal(Settings):
 
 
 class Service(Settings):
-    """With neither `departures` nor `period` it runs on demand: there is a departure at every step."""
+    """With neither `departures` nor `period` it runs on demand: there is a departure at every step.
+
+    Timetabled services of one name and mode are the stretches of a vehicle that calls on the way: see `calls.py`.
+    """
 
     origin: Name
     destination: Name
@@ -56,6 +60,8 @@ class Service(Settings):
     """Hours from the start."""
     period: Positive | None = None
     """The hours after which the departures repeat. Without `departures`, the first is at 0."""
+    cutoff: Amount = 0.0
+    """The hours before a departure by which freight has to be ready."""
     name: Name | None = None
 
 
@@ -79,6 +85,8 @@ class Disruption(Settings):
     start: Amount
     hours: Positive
     severity: Share = 1.0
+    delay: Amount = 0.0
+    """The hours by which legs that are due at the terminal meanwhile arrive late."""
     kind: Literal["weather", "supplier failure", "demand burst", "cascade"] = "weather"
     modes: tuple[Mode, ...] = ("truck", "rail", "ship", "air")
 
@@ -114,6 +122,8 @@ class Terms(Settings):
     overflow: Amount = 2.0
     """The penalty for each tonne and hour above a terminal's storage."""
     radius: int | None = Field(default=None, ge=1, le=MAX_TERMINALS)
+    now: Amount = 0.0
+    """The hour before which only fixed bookings depart."""
 
 
 class RecordError(InputError):
@@ -134,12 +144,16 @@ def build_scenario(
     shipments: Sequence[Shipment],
     disruptions: Sequence[Disruption] = (),
     terms: Terms | None = None,
+    network: Network | None = None,
 ) -> Scenario:
-    """Deadlines round down to whole steps, and other times up. Raises RecordError, or InputError for the whole."""
+    """Departures and deadlines round down to whole steps, and other times up. `network` saves building it again.
+
+    Raises RecordError, or InputError for the whole.
+    """
     terms = terms or Terms()
     _check_count("shipments", len(shipments), MAX_SHIPMENTS)
     last = max(max(shipment.release, shipment.deadline or 0) for shipment in shipments)
-    network = build_network(terminals, services, terms.horizon_hours or last + RUN_OUT_HOURS, terms)
+    network = network or build_network(terminals, services, terms.horizon_hours or last + RUN_OUT_HOURS, terms)
     dearest = max(service.cost + service.carbon for service in services)
     scale = max(1, terms.weights.cost, terms.weights.carbon)
     undelivered = scale * max(1000, 10 * dearest) if terms.undelivered is None else terms.undelivered
@@ -153,6 +167,8 @@ def build_scenario(
         penalties=Penalties(terms.late, undelivered, terms.diverted, terms.overflow),
         radius=terms.radius,
         shipment_names=tuple(one.name or str(index) for index, one in enumerate(shipments)) if named else None,
+        notice=min(_steps_up(float(np.median([one.notice for one in shipments])), terms.step_hours), network.steps),
+        now=min(_steps_up(terms.now, terms.step_hours), network.steps),
     )
 
 
@@ -161,8 +177,7 @@ def build_network(terminals: Sequence[Terminal], services: Sequence[Service], ho
     steps = max(1, _steps_up(hours, step))
     _check_count("terminals", len(terminals), MAX_TERMINALS)
     _check_count("services", len(services), MAX_SERVICES)
-    if steps > (most := min(MAX_STEPS, MAX_DEPARTURES // len(services))):
-        raise InputError(f"{hours:g} hours are {steps:,} steps, and {most:,} is the limit; raise step_hours")
+    _check_steps(len(services), steps, hours)
     numbers: dict[str, int] = {}
     for index, name in enumerate(names):
         if numbers.setdefault(name, index) != index:
@@ -175,54 +190,82 @@ def build_network(terminals: Sequence[Terminal], services: Sequence[Service], ho
         (at.x, at.y, _limit(at.storage), _limit(at.handling), at.transfer_cost, at.risk, span(at.transfer_hours))
         for at in terminals
     ]
-    rows, capacity = [], np.zeros((len(services), steps))
-    for index, service in enumerate(services):
-        ends = _ends(numbers, "services", index, service.origin, service.destination)
-        if service.period is not None and service.period < step:
+    rows, capacity, timetabled = [], np.zeros((len(services), steps)), []
+    for index, one in enumerate(services):
+        ends = _ends(numbers, "services", index, one.origin, one.destination)
+        if one.period is not None and one.period < step:
             raise RecordError("services", index, f"the period is shorter than a step of {step:g} hours")
-        rows.append((*ends, MODES.index(service.mode), max(1, span(service.hours)), service.cost, service.carbon))
-        np.add.at(capacity[index], _departure_steps(service, step, steps), _limit(service.capacity))
+        times = _departure_times(one, step, steps)
+        departures = np.floor(times).astype(np.int64)
+        # One that is between two steps leaves at the earlier and arrives no sooner, so that the plan can be kept.
+        duration = max(1, span(one.hours + step * (times - departures).max(initial=0)))
+        rows.append((*ends, MODES.index(one.mode), duration, one.cost, one.carbon, span(one.cutoff), 0, NONE, index, 0))
+        np.add.at(capacity[index], departures, _limit(one.capacity))
+        if one.name and (one.departures or one.period):
+            timetabled.append(Stretch(index, (one.name.casefold(), one.mode), times * step, departures, one.hours))
+
+    def check(count: int) -> None:
+        _check_count("services with those for staying aboard", count, MAX_SERVICES)
+        _check_steps(count, steps, hours)
+
+    table, capacity = with_through_services(np.array(rows, arrays.SERVICE), capacity, timetabled, check)
+    service_names = [one.name or f"{one.mode} {one.origin} - {one.destination}" for one in services]
     return Network(
         names=names,
         terminals=np.array(places, arrays.TERMINAL),
-        service_names=tuple(one.name or f"{one.mode} {one.origin} - {one.destination}" for one in services),
-        services=np.array(rows, arrays.SERVICE),
+        service_names=tuple(service_names[last] for last in table["last"]),
+        services=table,
         capacity=capacity,
         step_hours=step,
         shift=max(1, span(terms.shift_hours)),
     )
 
 
-def _departure_steps(service: Service, step: float, steps: int) -> np.ndarray:
+def obstacle(network: Network, shipment: Shipment, unit: str = "tonnes") -> str | None:
+    """Why no plan can deliver the shipment, timetables aside, or None."""
+    if "widest" not in network.cache:
+        network.cache["widest"] = _widest_paths(network), _numbers(network)
+    (widest, numbers), hours = network.cache["widest"], network.steps * network.step_hours
+    if _steps_up(shipment.release, network.step_hours) >= network.steps:
+        return f"it is released after the end, at {hours:g} hours"
+    if (width := widest[numbers[shipment.origin], numbers[shipment.destination]]) >= shipment.size:
+        return None
+    cause = f"no path takes more than {width:g} {unit} at once"
+    if not width:
+        cause = f"no services with room lead there within the {hours:g} hours of the episode"
+    return f"{shipment.destination!r} is unreachable from {shipment.origin!r}: {cause}"
+
+
+def _check_steps(services: int, steps: int, hours: float) -> None:
+    if steps > (most := min(MAX_STEPS, MAX_DEPARTURES // services)):
+        raise InputError(f"{hours:g} hours are {steps:,} steps, and {most:,} is the limit; raise step_hours")
+
+
+def _departure_times(service: Service, step: float, steps: int) -> np.ndarray:
+    """In order, in steps and their fractions."""
     if not service.departures and service.period is None:
-        return np.arange(steps)
+        return np.arange(steps, dtype=np.float64)
     hours = np.array(service.departures or [0.0])
     if service.period is not None:
         hours = np.add.outer(hours, np.arange(0, steps * step, service.period)).ravel()
-    departures = np.ceil(np.round(hours / step, 6)).astype(np.int64)
-    return departures[departures < steps]
+    times = np.sort(np.round(hours / step, 6))
+    return times[times < steps]
 
 
 def _shipment_array(network: Network, shipments: Sequence[Shipment]) -> np.ndarray:
     step, numbers, rows = network.step_hours, _numbers(network), []
-    widest = _widest_paths(network)
     for index, one in enumerate(shipments):
         origin, destination = _ends(numbers, "shipments", index, one.origin, one.destination)
         alternative = NONE
         if one.alternative not in (None, one.destination):
             alternative = _ends(numbers, "shipments", index, one.origin, str(one.alternative))[1]
-        release, width = _steps_up(one.release, step), widest[origin, destination]
-        if release >= network.steps:
-            raise RecordError("shipments", index, f"it is released after the end, at {network.steps * step:g} hours")
+        release = _steps_up(one.release, step)
         if one.deadline is not None and one.deadline < one.release:
             raise RecordError(
                 "shipments", index, f"the deadline {one.deadline:g} is before the release {one.release:g}"
             )
-        if width < one.size:
-            cause = f"no path takes more than {width:g} tonnes at once"
-            if not width:
-                cause = f"no services with room lead there within the {network.steps * step:g} hours of the episode"
-            raise RecordError("shipments", index, f"{one.destination!r} is unreachable from {one.origin!r}: {cause}")
+        if cause := obstacle(network, one):
+            raise RecordError("shipments", index, cause)
         deadline = network.steps if one.deadline is None else math.floor(round(one.deadline / step, 6))
         times = max(0, release - _steps_up(one.notice, step)), release, min(deadline, network.steps)
         rows.append((origin, destination, alternative, *times, one.size, one.priority))
@@ -237,7 +280,8 @@ def _disruption_array(network: Network, disruptions: Sequence[Disruption]) -> np
         terminal = _number(numbers, "disruptions", index, one.terminal)
         times = (min(_steps_up(at, network.step_hours), network.steps) for at in (one.start, one.start + one.hours))
         modes = sum(1 << MODES.index(mode) for mode in set(one.modes))
-        rows.append((terminal, KINDS.index(one.kind), modes, *times, NONE, 0.0, one.severity))
+        delay = min(_steps_up(one.delay, network.step_hours), network.steps)
+        rows.append((terminal, KINDS.index(one.kind), modes, *times, NONE, 0.0, one.severity, delay))
     return np.array(sorted((row for row in rows if row[3] < row[4]), key=lambda row: row[3]), arrays.DISRUPTION)
 
 

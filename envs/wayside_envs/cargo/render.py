@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from wayside_envs.cargo import scenario as rules
+from wayside_envs.cargo.files.orders import TabledScenario
+from wayside_envs.cargo.files.units import TONNES
 from wayside_envs.cargo.scenario import KINDS, MODES, NONE, SPARE, Scenario
 from wayside_envs.cargo.scene import DELIVERED, LOST, ORDERED, UNDER_WAY, Scene
 from wayside_envs.cargo.simulator import CargoSimulator
@@ -47,10 +49,13 @@ CAUSES = {
     rules.STORAGE: "Storage ahead is full.",
     rules.DISRUPTED: "A disruption holds it up.",
     rules.HELD: "It chose to wait.",
+    rules.MISSED_CUTOFF: "It was too late for a cut-off.",
+    rules.FIXED: "Its booking is fixed.",
 }
 TERMINAL_STATES = {
     "open": State("Terminal", SLATE, "disc"),
     "overloaded": State("Overloaded", AMBER, "disc", "It holds more than it can store.", trouble=True),
+    "delayed": State("Disrupted", RED, "disc", "By {kind}: arrivals are {delay} late until {end}.", trouble=True),
     "disrupted": State("Disrupted", RED, "disc", "By {kind}: capacity is down {severity} until {end}.", trouble=True),
 }
 TERMINAL_FACTS = {
@@ -59,6 +64,7 @@ TERMINAL_FACTS = {
     "storage": Fact("Storage", unit="t"),
     "kind": Fact("", "word", words=KINDS),
     "severity": Fact("", unit="%"),
+    "delay": Fact("", unit="h"),
     "end": Fact("", "time", decimals=2),
 }
 
@@ -73,11 +79,11 @@ def _shipment_states(gap: float) -> dict[str, State]:
         "booked": State("At a terminal", GREY, "crate", BOOKING),
     }
     for wait, cause in CAUSES.items():
-        name, colour = {rules.DISRUPTED: ("Stranded", RED), rules.HELD: ("At a terminal", GREY)}.get(
-            wait, ("No room", AMBER)
-        )
+        is_calm = wait in (rules.HELD, rules.MISSED_CUTOFF, rules.FIXED)
+        name, colour = ("Stranded", RED) if wait == rules.DISRUPTED else ("No room", AMBER)
+        name, colour = ("At a terminal", GREY) if is_calm else (name, colour)
         for key, rest in (("booked", BOOKING), ("unbooked", "It has no booking, and tries again on {ready}.")):
-            standing[f"{key} {wait}"] = State(name, colour, "crate", f"{cause} {rest}", trouble=wait != rules.HELD)
+            standing[f"{key} {wait}"] = State(name, colour, "crate", f"{cause} {rest}", trouble=not is_calm)
     states |= {key: replace(state, gap=gap) for key, state in standing.items()}
     overdue = {
         f"overdue {key}": replace(state, name="Overdue", colour=PURPLE, trouble=True) for key, state in states.items()
@@ -113,8 +119,13 @@ class CargoViewer(Viewer):
         network, count = scenario.network, scenario.agent_count
         places = _places(network.terminals)
         ends = links[["origin", "destination", "mode"]].tolist()
-        # The two directions of a link share one line.
-        lines = {(*sorted((one, other)), mode): len(places) + link for link, (one, other, mode) in enumerate(ends)}
+        stretches = [[stretch for stretch, _ in network.stretches(service)] for service in links["service"].tolist()]
+        # The two directions of a link share one line, and a through service runs along those of its stretches.
+        lines = {
+            (*sorted((one, other)), mode): len(places) + link
+            for link, (one, other, mode) in enumerate(ends)
+            if len(stretches[link]) == 1
+        }
         strokes = [
             Stroke([way for key, way in lines.items() if key[2] == mode], LOOKS[name][1], Size(0, 1.5 if mode else 1))
             for mode, name in enumerate(MODES)
@@ -130,9 +141,12 @@ class CargoViewer(Viewer):
             goals=[[Goal(x, y, due)] for (x, y), due in zip(targets, deadlines, strict=True)],
         )
         states = list(TERMINAL_STATES.values())
-        terminals = Layer(network.names, states, Size(disc / 2, disc), TERMINAL_FACTS, ("stock", "storage"))
+        facts = TERMINAL_FACTS | {
+            key: replace(TERMINAL_FACTS[key], unit=_load_unit(scenario)) for key in ("stock", "storage")
+        }
+        terminals = Layer(network.names, states, Size(disc / 2, disc), facts, ("stock", "storage"))
         return Chart(
-            ways=[*places[:, None], *(_curve(places, *link) for link in ends)],
+            ways=[*places[:, None], *(_course(places, network.services[own]) for own in stretches)],
             strokes=strokes,
             layers=[shipments, terminals],
             clock="hour",
@@ -156,8 +170,8 @@ def _shipments(scene: Scene, hours: float) -> dict[str, Any]:
     is_booked = (cargo["state"] == UNDER_WAY) & (trips["count"] > 0)
     # The scene's indices are unsigned or narrow, and cannot hold NONE.
     service, departs = np.where(is_booked, trips["services"][:, 0].astype(int), 0), trips["steps"][:, 0].astype(int)
-    run = {name: scene.runs[name][service].astype(int) for name in ("link", "destination", "duration")}
-    arrives, is_due = departs + run["duration"], cargo["due"] <= now
+    run = {name: scene.runs[name][service].astype(int) for name in ("link", "destination")}
+    arrives, is_due = trips["arrivals"][:, 0].astype(int), cargo["due"] <= now
     rides, has_come = is_booked & ~is_due & (departs <= now) & (now < arrives), is_booked & (arrives <= now)
     mode, at = scene.links["mode"][run["link"]], np.where(has_come, run["destination"], cargo["terminal"])
     on_the_way = {
@@ -179,7 +193,7 @@ def _shipments(scene: Scene, hours: float) -> dict[str, Any]:
     return {
         "state": first_state(_KEYS, conditions),
         "way": np.where(rides, len(scene.yards) + run["link"], at),
-        "along": np.where(rides, (now - departs) / run["duration"], 0),
+        "along": np.where(rides, (now - departs) / np.maximum(arrives - departs, 1), 0),
         "at": np.where(rides, NONE, at),
         "origin": scene.shipments["origin"],
         "destination": cargo["destination"],
@@ -196,6 +210,11 @@ def _shipments(scene: Scene, hours: float) -> dict[str, Any]:
     }
 
 
+def _load_unit(scenario: Scenario) -> str:
+    load = scenario.unit.load if isinstance(scenario, TabledScenario) else TONNES
+    return "t" if load == TONNES else str(load)
+
+
 def _shipment_facts(scenario: Scenario) -> dict[str, Fact]:
     terminals = scenario.network.names
     return {
@@ -203,7 +222,7 @@ def _shipment_facts(scenario: Scenario) -> dict[str, Fact]:
         "origin": Fact("From", "word", words=terminals),
         "destination": Fact("To", "word", words=terminals),
         "deadline": Fact("Deadline", "time", decimals=2),
-        "size": Fact("Size", unit="t", decimals=1),
+        "size": Fact("Size", unit=_load_unit(scenario), decimals=1),
         "priority": Fact("Priority", decimals=1),
         "cost": Fact("Cost so far"),
         "carbon": Fact("Carbon so far", unit="kg"),
@@ -215,15 +234,21 @@ def _shipment_facts(scenario: Scenario) -> dict[str, Fact]:
 
 def _terminals(scene: Scene, scenario: Scenario, places: np.ndarray, sizes: np.ndarray) -> dict[str, Any]:
     now, storage = scene.control["step"][0], scene.yards["storage"]
-    stock, worst = np.bincount(places, sizes, len(storage)), np.full((len(storage), 3), NONE, float)
+    stock, worst = np.bincount(places, sizes, len(storage)), np.full((len(storage), 4), NONE, float)
     for threat in np.sort(scene.threats[scene.happened & (scene.threats["end"] > now)], order="severity"):
         worst[threat["terminal"]] = (
             threat["kind"],
             100 * threat["severity"],
+            threat["delay"] * scenario.network.step_hours,
             threat["end"] * scenario.network.step_hours,
         )
-    kind, severity, end = worst.T
-    conditions = {"disrupted": kind != NONE, "overloaded": stock > storage + SPARE, "open": True}
+    kind, severity, delay, end = worst.T
+    conditions = {
+        "delayed": (delay > 0) & (severity == 0),
+        "disrupted": kind != NONE,
+        "overloaded": stock > storage + SPARE,
+        "open": True,
+    }
     return {
         "state": first_state(TERMINAL_STATES, conditions),
         "way": np.arange(len(storage)),
@@ -232,6 +257,7 @@ def _terminals(scene: Scene, scenario: Scenario, places: np.ndarray, sizes: np.n
         "storage": storage,
         "kind": kind,
         "severity": severity,
+        "delay": delay,
         "end": end,
     }
 
@@ -243,6 +269,11 @@ def _places(terminals: np.ndarray) -> np.ndarray:
         angles = np.linspace(0, 2 * np.pi, len(places), endpoint=False)
         places = np.column_stack([-np.cos(angles), -np.sin(angles)])
     return ((places - places.min(axis=0)) * EXTENT / np.ptp(places, axis=0).max()).round(2)
+
+
+def _course(places: np.ndarray, stretches: np.ndarray) -> np.ndarray:
+    first, *rest = (_curve(places, *ends) for ends in stretches[["origin", "destination", "mode"]].tolist())
+    return np.concatenate([first, *(curve[1:] for curve in rest)])
 
 
 def _curve(places: np.ndarray, origin: int, destination: int, mode: int) -> np.ndarray:

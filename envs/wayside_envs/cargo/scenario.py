@@ -1,13 +1,25 @@
 """A cargo scenario as arrays, and the rules that it is played by. `records.build_scenario` makes one from records.
 
-**Time** runs in whole steps of `step_hours`. A shipment can leave its origin from the step `release` on. A leg that
-departs at step d arrives at d + `duration`, which must be at most `Network.steps`. A shipment is never split. It is
-delivered when it first arrives at its destination or its alternative. At any other terminal it pays `transfer_cost`
-a tonne, whatever the modes, and can leave again `transfer_steps` after arriving.
+**Time** runs in whole steps of `step_hours`. A shipment is ready at its origin from the step `release` on. A leg that
+departs at step d is due at d + `duration`, which must be at most `Network.steps`. The shipment has to be ready by
+d - `cutoff`. It is never split, and is delivered when a leg first ends at its destination or its alternative. At any
+other terminal it pays `transfer_cost` a tonne, whatever the modes, and is ready again `transfer_steps` after arriving.
 
-**Capacity.** The tonnes on a departure are at most `Network.capacity[service, step]`. At the steps start <= t < end
-of a disruption that happens, departures of its modes from or to its terminal keep the share 1 - severity of that.
-The worst of several applies. A service without a limit runs unless the severity is 1.
+**Calls.** A stretch is a service from one call to the next. Where a vehicle goes on, a through service stands for
+staying aboard: it is its `head`, and then the stretch `last`, which leaves `last_after` steps after the head does.
+Either is one leg.
+
+**Capacity.** The tonnes on a stretch's departure, those of through services included, are at most
+`Network.capacity[service, step]`. A disruption that happens leaves the share 1 - severity of that to the stretches of
+its modes from or to its terminal, at the steps start + `dwell` <= t < end: a vehicle that had come in before it leaves
+as planned. The worst of several applies. A service without a limit runs unless the severity is 1. Freight that loses
+its place while aboard is put off at the call before.
+
+**Delay.** A leg of a disruption's modes that is due at its terminal at start <= t < end arrives `delay` steps late, but
+by `Network.steps`. The longest of several applies. Only a disruption that is certain to happen has a delay.
+
+**Fixed bookings.** A shipment's first legs may be given. No cut-off, handling limit or disruption keeps it from them,
+and others have the room that they leave. Every other leg departs at `Scenario.now` or later.
 
 **Handling.** The tonnes that depart from a terminal within a shift (step // `shift`) are at most its `handling`.
 
@@ -36,8 +48,11 @@ TRUCK, RAIL, SHIP, AIR = range(len(MODES))
 ALL_MODES = (1 << len(MODES)) - 1
 KINDS = "weather", "supplier failure", "demand burst", "cascade"
 WEATHER, FAILURE, BURST, CASCADE = range(len(KINDS))
-WAITS = "timetable", "departures full", "handling limit", "storage full ahead", "disruption", "own choice"
-TIMETABLE, FULL, HANDLING, STORAGE, DISRUPTED, HELD = range(len(WAITS))
+WAITS = (
+    *("timetable", "departures full", "handling limit", "storage full ahead", "disruption", "own choice"),
+    *("cut-off", "fixed booking"),
+)
+TIMETABLE, FULL, HANDLING, STORAGE, DISRUPTED, HELD, MISSED_CUTOFF, FIXED = range(len(WAITS))
 SPARE = 1e-6
 """Tonnes by which a sum of sizes may pass a limit, for rounding."""
 
@@ -61,6 +76,11 @@ SERVICE = np.dtype(
         ("duration", "i4"),  # steps, at least 1
         ("cost", "f8"),  # a tonne
         ("carbon", "f8"),  # kg a tonne
+        ("cutoff", "i4"),  # steps
+        ("dwell", "i4"),  # the most steps for which its vehicle lies at its origin, having come from an earlier call
+        ("head", "i4"),  # NONE for a stretch
+        ("last", "i4"),  # a stretch's is itself
+        ("last_after", "i4"),
     ],
     align=True,
 )
@@ -87,6 +107,7 @@ DISRUPTION = np.dtype(
         ("cause", "i4"),  # it happens only if this terminal was disrupted or overloaded at start - 1; or NONE
         ("threshold", "f8"),  # it happens only if the pressure at start - 1 was at least this
         ("severity", "f8"),
+        ("delay", "i4"),  # steps
     ],
     align=True,
 )
@@ -133,7 +154,10 @@ class Network:
     service_names: tuple[str, ...]
     services: np.ndarray
     capacity: np.ndarray
-    """Tonnes, by service and step: 0 where nothing departs, and infinite without a limit."""
+    """Tonnes, by service and step: 0 where nothing departs, and infinite without a limit.
+
+    A through service has the least of its stretches'.
+    """
     step_hours: float
     shift: int
     """The steps over which handling is counted, and for which a shipment waits when it chooses to."""
@@ -148,6 +172,14 @@ class Network:
     def transfer_limits(self) -> np.ndarray:
         """The largest shipment that can change services at each terminal."""
         return np.where(self.terminals["transfer_steps"] > 0, self.terminals["storage"], np.inf)
+
+    def stretches(self, service: int) -> list[tuple[int, int]]:
+        """Those of a service in their order, each with the steps after the service's departure at which it leaves."""
+        found = []
+        while service != NONE:
+            service, *last = self.services[["head", "last", "last_after"]][service].item()
+            found.append((last[0], last[1]))
+        return found[::-1]
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"cache": {}}
@@ -170,6 +202,11 @@ class Scenario:
     grading: Grading | None = None
     shipment_names: tuple[str, ...] | None = None
     """None if shipments go by their number."""
+    bookings: np.ndarray = field(default_factory=lambda: np.zeros(0, LEG))
+    """The fixed legs, by shipment and then in order."""
+    now: int = 0
+    notice: int = 0
+    """The steps by which an order is usually announced before its release."""
 
     @property
     def agent_count(self) -> int:
@@ -184,6 +221,28 @@ class Scenario:
             np.maximum.at(until, self.disruptions["terminal"][starting], self.disruptions["end"][starting])
             certain |= starting
         return self.disruptions[certain]
+
+    def room(self) -> np.ndarray:
+        """The capacity of each stretch by step, under the certain disruptions."""
+        services, share = self.network.services, np.ones(self.network.capacity.shape)
+        for one in self.certain_disruptions():
+            calls = (services["origin"] == one["terminal"]) | (services["destination"] == one["terminal"])
+            hit = calls & (one["modes"] >> services["mode"] & 1 == 1) & (services["head"] == NONE)
+            for dwell in np.unique(services["dwell"][hit]):
+                cut = hit & (services["dwell"] == dwell), slice(one["start"] + dwell, one["end"])
+                share[cut] = np.minimum(share[cut], 1 - one["severity"])
+        return np.where(share > 0, self.network.capacity, 0) * share
+
+    def delays(self) -> np.ndarray:
+        """Steps, by terminal, mode and the step at which a leg is due. Empty if there are none."""
+        delaying, steps = self.disruptions[self.disruptions["delay"] > 0], self.network.steps
+        delays = np.zeros((len(self.network.terminals) * bool(len(delaying)), len(MODES), steps + 1), np.int16)
+        for one in delaying:
+            due = np.arange(one["start"], min(one["end"], steps))
+            for mode in (mode for mode in range(len(MODES)) if one["modes"] >> mode & 1):
+                own = delays[one["terminal"], mode]
+                own[due] = np.maximum(own[due], np.minimum(one["delay"], steps - due))
+        return delays
 
 
 class Plan(NamedTuple):

@@ -11,14 +11,16 @@ from wayside_envs.batch import SceneBatch, Table
 from wayside_envs.cargo import scene as state
 from wayside_envs.cargo.files.plans import write_plan
 from wayside_envs.cargo.metrics import metrics
-from wayside_envs.cargo.observation import COMMON, OF_ACTION, SUMMARY
+from wayside_envs.cargo.observation import COMMON, COMMON_1, OF_ACTION, OF_ACTION_1, SUMMARY
 from wayside_envs.cargo.offers import SPARE_TRIPS
 from wayside_envs.cargo.records import MAX_STEPS, WeightSettings
 from wayside_envs.cargo.reward import PARTS
+from wayside_envs.cargo.rivals import OF_RIVAL, RIVALS
 from wayside_envs.cargo.scenario import LEG, NONE, Plan, Scenario
 from wayside_envs.cargo.scene import ACTIONS, Scene
 from wayside_envs.cargo.stepping import advance
 from wayside_envs.cargo.tables import layout_of, tariff_of
+from wayside_envs.cargo.weights import reweighted
 from wayside_envs.contract import CHOOSING, Rows, Settings, Spec, Supply
 
 SPEC = Spec(
@@ -29,7 +31,18 @@ SPEC = Spec(
     action_features=len(OF_ACTION),
     features=COMMON,
     action_feature_names=OF_ACTION,
+    entities=RIVALS,
+    entity_features=OF_RIVAL,
     reward_parts=PARTS,
+)
+VERSION_1_SPEC = replace(
+    SPEC,
+    observation_size=len(COMMON_1) + len(ACTIONS) * len(OF_ACTION_1),
+    action_features=len(OF_ACTION_1),
+    features=COMMON_1,
+    action_feature_names=OF_ACTION_1,
+    entities=0,
+    entity_features=(),
 )
 RECORDED_LEGS, BLAMED_LEGS, WISHES = 256, 8, 16
 """Room in the logs, for each shipment on average. Blame does without what does not fit."""
@@ -38,35 +51,42 @@ _ALL_STEPS = MAX_STEPS + 1
 
 class Options(Settings):
     weights: WeightSettings | None = None
-    """Replaces the weights of every scenario."""
+    """Replaces the weights of every scenario. Only their ratios count."""
     blame: float = Field(default=1.0, ge=0, le=100)
     """The share of what its bookings cost others that a shipment pays. It affects learning, not the score."""
+    market: bool = True
+    """Whether to price scarce space from the announced orders. Without, it is faster and those features are empty."""
 
     def applied(self, scenario: Scenario) -> Scenario:
-        return replace(scenario, weights=self.weights.as_weights()) if self.weights else scenario
+        return reweighted(scenario, self.weights.as_weights()) if self.weights else scenario
 
 
-def start_scene(scenario: Scenario, blame: float, record: bool) -> Scene:
+def start_scene(scenario: Scenario, options: Options, record: bool) -> Scene:
     """The first call of `advance` fills in the shipments."""
     network, count, steps = scenario.network, scenario.agent_count, scenario.network.steps
-    pairs, cargo = _targets(scenario)
+    (pairs, cargo), blame = _targets(scenario), options.blame
     layout, tariff = layout_of(network), tariff_of(network, scenario.weights, pairs, scenario.penalties.diverted)
     hours, weights, penalties = network.step_hours, scenario.weights, scenario.penalties
     rules = (
         *(weights.time * hours, weights.cost, weights.carbon, *(weight / (sum(weights) or 1) for weight in weights)),
         *(penalties.late * hours, penalties.undelivered, penalties.diverted, penalties.overflow * hours),
         *(scenario.surge, blame, tariff.unit, tariff.pace, layout.tonnes),
-        *(steps, network.shift, scenario.radius or len(network.terminals), layout.all_limited, record),
+        *(steps, network.shift, scenario.radius or len(network.terminals), scenario.now, scenario.notice),
+        *(layout.all_limited, record, layout.is_sparse, options.market),
     )
     control = np.zeros(1, state.CONTROL)
     control["step"] = -1
     legs = min(steps, RECORDED_LEGS) if record else BLAMED_LEGS * (blame > 0)
+    quotes = np.zeros(len(layout.spaces), state.QUOTE)
+    quotes["discount"], quotes["keenest"], quotes["marginal"] = 1, NONE, NONE
     return Scene(
         rules=np.array([rules], state.RULES),
         control=control,
         shipments=scenario.shipments,
         threats=scenario.disruptions,
         happened=np.zeros(len(scenario.disruptions), np.bool_),
+        delays=np.zeros_like(scenario.delays()),
+        bookings=scenario.bookings,
         cargo=cargo,
         trips=np.empty(count + SPARE_TRIPS, state.TRIP),
         pending=np.empty(count, np.int32),
@@ -79,6 +99,14 @@ def start_scene(scenario: Scenario, blame: float, record: bool) -> Scene:
         next_space=layout.next_space,
         hops=layout.hops,
         routes=tariff.routes,
+        connections=np.zeros(state.CONNECTIONS * layout.is_sparse, state.ROUTE),
+        labels=np.empty(state.LABELS * layout.is_sparse, state.LABEL),
+        queue=np.empty(state.LABELS * layout.is_sparse, np.int32),
+        settled=np.empty(len(network.terminals), np.int32),
+        orders=np.empty(2 * count * options.market, state.ORDER),
+        options=np.empty((2 * count * options.market, state.OPTIONS), state.OPTION),
+        quotes=quotes,
+        quoted=np.empty(len(quotes), np.uint32),
         ideals=tariff.ideals,
         trail=np.empty(count * legs, state.TRAIL),
         wishes=np.empty(count * WISHES * (blame > 0), state.TRIP),
@@ -115,7 +143,7 @@ class CargoSimulator(SceneBatch[Scene]):
         return super().step(actions)
 
     def start_scene(self, scenario: Scenario) -> Scene:
-        return start_scene(scenario, self.options.blame, self._record)
+        return start_scene(scenario, self.options, self._record)
 
     def advance(self, scenes: Any, running: np.ndarray, choices: np.ndarray, table: Table) -> tuple[int, int]:
         return advance(scenes, running, choices, table, self._most_steps)
@@ -147,14 +175,8 @@ class CargoSimulator(SceneBatch[Scene]):
             raise ValueError(f"a plan needs record=True, and holds {RECORDED_LEGS} legs a shipment on average")
         trips = arrays.trips[: len(arrays.cargo)]
         booked = np.flatnonzero((arrays.cargo["state"] == state.UNDER_WAY) & (trips["count"] > 0))
-        services, departures = trips["services"][booked, 0], trips["steps"][booked, 0]
-        columns = (
-            booked,
-            services,
-            departures,
-            departures + arrays.runs["duration"][services],
-            arrays.cargo["wait"][booked],
-        )
+        first_legs = (trips[name][booked, 0] for name in ("services", "steps", "arrivals"))
+        columns = booked, *first_legs, arrays.cargo["wait"][booked]
         legs = np.empty(logged + len(booked), LEG)
         for name, column in zip(LEG.names or (), columns, strict=True):
             legs[name] = np.concatenate([arrays.trail[name][:logged], column])

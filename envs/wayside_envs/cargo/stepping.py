@@ -11,11 +11,13 @@ import numpy as np
 from wayside_envs.batch import Table
 from wayside_envs.cargo.accounts import complete_leg, finish, reason_to_wait, spent
 from wayside_envs.cargo.blame import note_wishes, share_out_blame
-from wayside_envs.cargo.booking import claim, ends_at, enqueue, fits, reserve, schedule, settle_in
+from wayside_envs.cargo.booking import claim, ends_at, enqueue, fits, hold_fixed_bookings, reserve, schedule, settle_in
 from wayside_envs.cargo.crisis import close_step, start_disruptions
+from wayside_envs.cargo.market import clear_market, enter_market, offer_bargain
 from wayside_envs.cargo.observation import describe, summarize
 from wayside_envs.cargo.offers import announce, first_offer, make_offers
 from wayside_envs.cargo.reward import settle_reward
+from wayside_envs.cargo.rivals import describe_rivals
 from wayside_envs.cargo.scenario import DISRUPTED, FULL, HELD, NONE
 from wayside_envs.cargo.scene import KEEP, LATER, ORDERED, ROUND, UNDER_WAY, Scene
 from wayside_envs.compiled import Record, entry, inline, kernel
@@ -56,7 +58,7 @@ def _open(scene: Scene) -> None:
         cargo, order = scene.cargo[index], scene.shipments[index]
         cargo.size, cargo.priority, cargo.deadline = order.size, order.priority, order.deadline
         cargo.terminal, cargo.destination, cargo.alternative = order.origin, order.destination, order.alternative
-        cargo.release = cargo.since = cargo.until = cargo.last_row = order.release
+        cargo.release = cargo.since = cargo.ready = cargo.until = cargo.last_row = order.release
         control.mean_size += order.size / len(scene.cargo)
         control.reward_unit += order.size * scene.ideals[order.origin, order.destination, 0] / len(scene.cargo)
         scene.trips[index].count = 0
@@ -64,6 +66,7 @@ def _open(scene: Scene) -> None:
         scene.ticks[order.deadline].unmet += 1
         schedule(scene, index, order.release)
         cargo.announcing, scene.ticks[order.announced].announced = scene.ticks[order.announced].announced, index
+    hold_fixed_bookings(scene)
 
 
 @kernel
@@ -121,7 +124,9 @@ def _run_to_next_choice(scene: Scene, table: Table, rows: int, last_step: int) -
         start_disruptions(scene)
         index = scene.ticks[control.step].announced
         while index != NONE:
-            announce(scene, index)
+            if not scene.cargo[index].fixed:
+                announce(scene, index)
+                enter_market(scene, index)
             index = scene.cargo[index].announcing
         index, scene.ticks[control.step].due = scene.ticks[control.step].due, NONE
         while index != NONE:
@@ -129,6 +134,8 @@ def _run_to_next_choice(scene: Scene, table: Table, rows: int, last_step: int) -
             if _turn_up(scene, index) and not rules.blame:
                 rows = _write_last_row(scene, index, table, rows)
             index = following
+        if control.pending and control.step >= rules.now:
+            clear_market(scene)
     control.over = True
     if rules.blame:
         share_out_blame(scene)
@@ -156,20 +163,27 @@ def _ask(scene: Scene, index: int, table: Table, row: int) -> int:
     cargo, held, control = scene.cargo[index], scene.trips[index], scene.control[0]
     first, has_choice = first_offer(scene, control.asked), False
     if cargo.state == ORDERED:
-        claim(scene, cargo, held, -cargo.size)
-        held.count, cargo.state = 0, UNDER_WAY
+        if not cargo.fixed:
+            claim(scene, cargo, held, -cargo.size)
+            held.count = 0
+        cargo.state = UNDER_WAY
         cargo.size *= 1 + scene.rules[0].surge * control.pressure
         control.released += cargo.size
-    if not cargo.dispatched:
+    if not (cargo.dispatched or cargo.fixed or control.step < scene.rules[0].now):
         reserve(scene, held, -cargo.size)
         has_choice = make_offers(scene, index, first, table.mask[row])
         if has_choice:
+            if scene.rules[0].has_market:
+                offer_bargain(scene, index, first, table.mask[row])
             cheapest = describe(scene, index, first, table.mask[row], table.observation[row])
+            describe_rivals(scene, index, first, table.mask[row], table.entities[row], table.entity_mask[row])
             _write_row(scene, index, table, row, CHOOSING, spent(scene.rules[0], cargo) + cargo.size * cheapest)
             cargo.seat, control.asked = control.asked, control.asked + 1
         reserve(scene, held, cargo.size)
     if not has_choice:
-        if held.count == 0:
+        if control.step < scene.rules[0].now and held.count == 0:
+            cargo.wait = HELD
+        elif held.count == 0:
             cargo.wait = DISRUPTED if scene.yards[cargo.terminal].disrupted_until > control.step else FULL
         settle_in(scene, index)
     return row + has_choice
@@ -181,6 +195,8 @@ def _write_last_row(scene: Scene, index: int, table: Table, row: int) -> int:
         table.observation[row, feature] = 0
     for action in range(table.mask.shape[1]):
         table.mask[row, action] = action == KEEP
+    for entity in range(table.entity_mask.shape[1]):
+        table.entity_mask[row, entity] = False
     cargo = scene.cargo[index]
     _write_row(scene, index, table, row, ENDED, cargo.total + scene.rules[0].blame * cargo.blame)
     return row + 1

@@ -10,8 +10,10 @@ from wayside_envs.cargo.routes import ARC, find_routes
 from wayside_envs.cargo.scenario import NONE, Network, Weights
 from wayside_envs.cargo.scene import LINK, RUN, SPACE, UNLIMITED, YARD
 
-CHEAP_ROUTES, MOST_CHEAP_ROUTES, ROUTE_BUDGET = 7, 120, 500_000
-"""For each pair of terminals, and in all when there are more than the first."""
+CHEAP_ROUTES = 7
+"""For each pair of terminals."""
+FREQUENT_HOURS = 72
+"""Where a service can keep freight waiting for longer than this, the best route depends on when it sets out."""
 CACHE_BYTES = 1 << 28
 """For the routes of one network under different weights."""
 
@@ -32,6 +34,8 @@ class Layout(NamedTuple):
     """A typical capacity."""
     all_limited: bool
     """Whether there is no service to fall back on that always has room."""
+    is_sparse: bool
+    """Whether the timetables have to be searched for each shipment."""
 
 
 class Tariff(NamedTuple):
@@ -65,9 +69,10 @@ def tariff_of(network: Network, weights: Weights, pairs: tuple[tuple[int, int], 
 
 def _layout(network: Network) -> Layout:
     services, terminals, capacity, steps = network.services, network.terminals, network.capacity, network.steps
-    link_of = _group_services(network)
+    is_sparse = _is_sparse(network)
+    link_of = _group_services(network, is_sparse)
     links = np.zeros(link_of.max() + 1, LINK)
-    for field in ("origin", "destination", "mode"):
+    for field in ("origin", "destination", "mode", "cutoff"):
         links[field][link_of] = services[field]
     links["service"][link_of], links["row"] = np.arange(len(services)), NONE
 
@@ -94,23 +99,49 @@ def _layout(network: Network) -> Layout:
     return Layout(
         links=links,
         link_of=link_of,
-        spaces=np.concatenate(blocks, dtype=SPACE),
+        spaces=_chained(np.concatenate(blocks, dtype=SPACE), network),
         gates=gates,
         next_space=np.array(next_space, np.int32).reshape(-1, steps + 1),
         hops=np.minimum(hops, len(terminals)).astype(np.int16),
         ideals=np.stack(ideals, axis=-1),
         tonnes=_typical(limits),
         all_limited=len(next_space) == len(links),
+        is_sparse=is_sparse,
     )
 
 
-def _group_services(network: Network) -> np.ndarray:
-    """Timetabled services make one link if they share their ends and mode, and cost about the same."""
+def _is_sparse(network: Network) -> bool:
+    service, step = network.capacity.nonzero()
+    following = np.where(np.diff(service, append=NONE) == 0, np.roll(step, -1), network.steps)
+    longest = max((following - step).max(initial=0), step[np.diff(service, prepend=NONE) != 0].max(initial=0))
+    is_rare = longest > min(FREQUENT_HOURS / network.step_hours, network.steps / 2)
+    return bool(is_rare or (network.services["head"] != NONE).any())
+
+
+def _group_services(network: Network, is_sparse: bool) -> np.ndarray:
+    """Timetabled services make one link if they share their ends, mode and cut-off, and cost about the same.
+
+    A search takes a link's first departure for its best, so there they have to be alike in all. Links go by origin.
+    """
     services = network.services
     own = np.where((network.capacity > 0).all(axis=1), np.arange(len(services)), NONE)
     price_band = np.round(2 * np.log2(services["cost"] + 1e-9))
-    keys = np.column_stack([services["origin"], services["destination"], services["mode"], own, price_band])
-    return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    terms = [services[name] for name in ("cost", "carbon", "duration")] if is_sparse else [price_band]
+    keys = [services["origin"], services["destination"], services["mode"], own, *terms, services["cutoff"]]
+    return np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1].ravel()
+
+
+def _chained(spaces: np.ndarray, network: Network) -> np.ndarray:
+    """With each through service's departures tied to those of its stretches."""
+    spaces["stretch"] = np.arange(len(spaces))
+    departures = np.flatnonzero(spaces["service"] != NONE)
+    service, step = spaces["service"][departures].astype(np.int64), spaces["step"][departures]
+    codes, terms = service * network.steps + step, network.services[service]
+    order, through = codes.argsort(), terms["head"] != NONE
+    for field, part, after in (("head", terms["head"], 0), ("stretch", terms["last"], terms["last_after"])):
+        wanted = (part.astype(np.int64) * network.steps + step + after)[through]
+        spaces[field][departures[through]] = departures[order[codes.searchsorted(wanted, sorter=order)]]
+    return spaces
 
 
 def _spaces(tonnes: np.ndarray | list[float], steps: np.ndarray | int, services: np.ndarray | int) -> np.ndarray:
@@ -137,27 +168,21 @@ def _tariff(network: Network, weights: Weights, pairs: tuple[tuple[int, int], ..
         yards[field] = terminals[field]
     yards["transfer"], yards["gates"] = weights.cost * terminals["transfer_cost"], layout.gates
     yards["overloaded_at"] = -2
-    for field in ("origin", "destination", "duration", "cost", "carbon"):
+    starts = layout.links["origin"].searchsorted(np.arange(len(terminals) + 1))
+    yards["first_link"], yards["end_link"] = starts[:-1], starts[1:]
+    for field in ("origin", "destination", "duration", "mode", "dwell", "cost", "carbon"):
         runs[field] = services[field]
     runs["weighted"], runs["link"] = weights.cost * runs["cost"] + weights.carbon * runs["carbon"], layout.link_of
 
     ends = np.array([*((terminal, NONE) for terminal in range(len(terminals))), *pairs], np.int64)
     transfers = np.column_stack([yards["transfer"], yards["transfer_steps"]])
     routes = find_routes(
-        _arcs(network, yards, runs), ends, transfers, float(time_weight), float(diverted), _pool_size(network)
+        _arcs(network, yards, runs), ends, transfers, float(time_weight), float(diverted), CHEAP_ROUTES
     )
     ideal = _least(network, runs["weighted"] + time_weight * runs["duration"], transfers @ [1, time_weight])
     return Tariff(
         yards, runs, routes, np.dstack([ideal, layout.ideals]), _typical(ideal), _typical(layout.ideals[..., 0])
     )
-
-
-def _pool_size(network: Network) -> int:
-    """Where timetables end early, most routes are out of date at any one time, so there have to be more of them."""
-    later = network.capacity[:, network.steps // 2 :].any(axis=1)
-    if np.bincount(layout_of(network).link_of, later).all():
-        return CHEAP_ROUTES
-    return int(np.clip(ROUTE_BUDGET // len(network.terminals) ** 2, CHEAP_ROUTES, MOST_CHEAP_ROUTES))
 
 
 def _arcs(network: Network, yards: np.ndarray, runs: np.ndarray) -> np.ndarray:
@@ -174,7 +199,7 @@ def _arcs(network: Network, yards: np.ndarray, runs: np.ndarray) -> np.ndarray:
     np.maximum.at(last, link_of, network.steps - departs[:, ::-1].argmax(axis=1))
     arcs["cost"] = cost + yards["transfer"][links["destination"]]
     arcs["least_steps"] = duration + yards["transfer_steps"][links["destination"]]
-    arcs["steps"] = arcs["least_steps"] + np.maximum(last / np.maximum(departures, 1) - 1, 0) / 2
+    arcs["steps"] = arcs["least_steps"] + np.maximum(last / np.maximum(departures, 1) - 1, 0) / 2 + links["cutoff"]
     arcs["width"] = np.minimum(width, network.terminals["handling"][links["origin"]])
     arcs["transfer_limit"] = network.transfer_limits[links["destination"]]
     arcs["on_demand"] = departs[links["service"]].all(axis=1)

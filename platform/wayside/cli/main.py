@@ -65,7 +65,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return ending.code
         raise
     except (InputError, RunError) as error:
-        warn(f"wayside: {in_flags(error)}")
+        for line in (in_flags(error), *getattr(error, "__notes__", ())):
+            warn(f"wayside: {line}")
     except OSError as error:
         # Even asking whether a path exists can fail: in a folder that is closed to the user, or with too long a name.
         if error.filename is None:

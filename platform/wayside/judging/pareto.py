@@ -23,6 +23,8 @@ class Point(NamedTuple):
     """Means over the episodes."""
     score: float
     on_front: bool
+    on_time: float | None = None
+    """The mean of the metric of that name, if the domain has it."""
 
 
 def weight_grid(objectives: Sequence[str]) -> list[dict[str, float]]:
@@ -53,10 +55,11 @@ def trace_front(
     results = play_all(players, sources, seeds, workers, appraise=False, progress=progress)
     outcomes = np.transpose([results.values(name).mean(axis=(1, 2)) for name in domain.objectives])
     scores = results.values("score").mean(axis=(1, 2))
+    shares = [None if math.isnan(share) else share for share in results.values("on_time").mean(axis=(1, 2)).tolist()]
     return [
-        Point(weights, dict(zip(domain.objectives, outcome, strict=True)), score, on_front)
-        for weights, outcome, score, on_front in zip(
-            grid, outcomes.tolist(), scores.tolist(), undominated(outcomes).tolist(), strict=True
+        Point(weights, dict(zip(domain.objectives, outcome, strict=True)), *others)
+        for weights, outcome, *others in zip(
+            grid, outcomes.tolist(), scores.tolist(), undominated(outcomes).tolist(), shares, strict=True
         )
     ]
 
@@ -65,6 +68,8 @@ def front_table(points: Sequence[Point]) -> Table:
     names = [*points[0].weights]
     labels = [" / ".join(f"{weight:.0%}" for weight in point.weights.values()) for point in points]
     columns = {name: [cell(point.objectives[name]) for point in points] for name in names}
+    if all(point.on_time is not None for point in points):
+        columns["on time"] = [f"{point.on_time:.1%}" for point in points]
     columns["score"] = [cell(point.score) for point in points]
     columns["on the front"] = ["yes" if point.on_front else "" for point in points]
     return Table(labels, columns, corner=f"weights: {' / '.join(names)}")

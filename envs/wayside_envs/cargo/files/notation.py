@@ -10,7 +10,8 @@ from wayside_envs.cargo.files.tables import shown
 from wayside_envs.errors import InputError
 
 MAX_HOURS = 30_000
-"""A spreadsheet's serial numbers for dates are above this."""
+"""Larger numbers are a spreadsheet's serial numbers for dates, up to MAX_SERIAL."""
+MAX_SERIAL, SERIAL_ZERO = 80_000, datetime(1899, 12, 30)
 CURRENCY = "[$€£¥]"
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
@@ -73,7 +74,10 @@ class Notation(NamedTuple):
         if re.fullmatch(r"0\d[\d.,]*", text):
             raise InputError(f"{shown(text)} could be hours or a time of day; write a time of day like 06:30")
         if _numbers(text) or re.fullmatch(r"\d+:[\d:]+", text):
-            if (hours := self.duration(text)) > MAX_HOURS:
+            if MAX_HOURS < (hours := self.duration(text)) <= MAX_SERIAL and ":" not in text:
+                moment = SERIAL_ZERO + timedelta(minutes=round(hours * 24 * 60))
+                return moment if hours % 1 else moment.date()
+            if hours > MAX_HOURS:
                 raise InputError(
                     f"{shown(text)} is past {MAX_HOURS:,} hours; if it is a date, write it like 2027-03-31"
                 )

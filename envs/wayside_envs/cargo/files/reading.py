@@ -1,19 +1,34 @@
 """Scenarios from the tables of a user's own network."""
 
+import logging
 import math
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from datetime import date, datetime, time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wayside_envs.archives import fault
-from wayside_envs.cargo.files.columns import REQUIRED_TABLES, folded
-from wayside_envs.cargo.files.services import read_services
-from wayside_envs.cargo.files.settings import read_settings
+from wayside_envs.cargo.files.columns import REQUIRED_TABLES, TABLES, folded
+from wayside_envs.cargo.files.faults import Faults, gathered
+from wayside_envs.cargo.files.fixed import Values, booking_values, with_bookings
+from wayside_envs.cargo.files.orders import (
+    Order,
+    Sizing,
+    TabledScenario,
+    check_scale,
+    further_columns,
+    read_orders,
+    sizing_of,
+)
+from wayside_envs.cargo.files.services import Context, read_services
+from wayside_envs.cargo.files.settings import Settings, read_settings
 from wayside_envs.cargo.files.sources import find_tables
-from wayside_envs.cargo.files.tables import Row, Table, shown
-from wayside_envs.cargo.files.times import Calendar, DatedScenario, rounded_down
-from wayside_envs.cargo.files.values import Reader, in_cell, record
+from wayside_envs.cargo.files.tables import Row, Table, empty_table, shown
+from wayside_envs.cargo.files.times import Calendar, rounded_down
+from wayside_envs.cargo.files.units import TONNES_A_UNIT
+from wayside_envs.cargo.files.values import Reader, hours_of, in_cell, record
 from wayside_envs.cargo.records import (
     MAX_DEPARTURES,
     MAX_STEPS,
@@ -25,63 +40,150 @@ from wayside_envs.cargo.records import (
     Shipment,
     Terminal,
     Terms,
+    WeightSettings,
+    build_network,
     build_scenario,
+    obstacle,
 )
 from wayside_envs.cargo.scenario import Scenario
+from wayside_envs.cargo.weights import MONEY, scaled
 from wayside_envs.errors import InputError
 
 KM_A_DEGREE = 111.2
 MAX_TIMETABLES = 5 * MAX_DEPARTURES
 """Services times steps, over all the scenarios of one path."""
+NAMED_ORDERS = 5
+"""A warning names so many of those that are not served."""
 
-Values = list[tuple[Row, dict[str, Any]]]
+logger = logging.getLogger(__name__)
+
+
+class _Records(NamedTuple):
+    terminals: list[tuple[Row, Terminal]]
+    services: list[tuple[Row, Service]]
+    orders: list[tuple[Row, Order]]
+    disruptions: list[tuple[Row, Disruption]]
+    bookings: Values
+    terms: Terms
+    calendar: Calendar
+    sizing: Sizing
 
 
 def read_scenarios(path: Path) -> list[Scenario]:
-    """From a folder or zip of tables, or from one of the tables. Each table of shipments is a scenario."""
+    """From a workbook, a folder or zip of tables, or one of the tables. Each table of shipments is a scenario."""
     scenarios, size = [], 0
-    for name, tables in find_tables(path):
-        scenarios.append(scenario_from(name, tables))
-        if (size := size + scenarios[-1].network.capacity.size) > MAX_TIMETABLES:
-            cause = f"takes services times steps past the limit of {MAX_TIMETABLES:,} for one path"
-            raise fault(tables["shipments"].file, f"{cause}; name fewer tables of shipments")
-    return scenarios
+    with gathered() as faults:
+        for name, tables in find_tables(path, faults):
+            if (scenario := scenario_from(name, tables, faults)) is None:
+                break
+            if (size := size + scenario.network.capacity.size) > MAX_TIMETABLES:
+                cause = f"takes services times steps past the limit of {MAX_TIMETABLES:,} for one path"
+                raise fault(tables["shipments"].file, f"{cause}; name fewer tables of shipments")
+            scenarios.append(scenario)
+            _warn(tables["shipments"].file, scenario)
+    return [*scenarios]
 
 
-def scenario_from(name: str, tables: dict[str, Table]) -> Scenario:
-    for kind in REQUIRED_TABLES:
-        if not tables[kind].rows:
-            raise fault(tables[kind].file, f"has no {kind}")
-    tables = {kind: Table(kind, kind, []) for kind in ("settings", "disruptions")} | tables
-    settings = read_settings(tables["settings"])
-    reader = Reader(settings.notation, {})
-
-    def values(kind: str) -> Values:
-        return list(reader.for_table(tables[kind]).values(tables[kind]))
-
-    terminals = _terminals(_named_once(values("terminals")))
-    reader = reader._replace(terminals={folded(terminal.name): terminal.name for _, terminal in terminals})
-    orders = _named_once(values("shipments"))
-    calendar = _calendar(settings.start, orders)
-    services, step = tables["services"], settings.terms.step_hours
-    records: dict[str, list[tuple[Row, Any]]] = {
-        "terminals": list(terminals),
-        "services": list(read_services(services, reader.for_table(services), calendar, step)),
-        "shipments": [(row, _shipment(row, order, calendar)) for row, order in orders],
-        "disruptions": list(_disruptions(values("disruptions"), calendar, step)),
-    }
-    if not records["services"]:
-        raise fault(services.file, f"every departure is before the start, {calendar.start or 'hour 0'}")
-    listed = {kind: [one for _, one in pairs] for kind, pairs in records.items()}
-    hours = settings.terms.horizon_hours or _horizon(records["services"], records["shipments"], settings.terms)
-    _check_repeats(records["services"], min(hours, MAX_STEPS * step))
+def scenario_from(name: str, tables: dict[str, Table], faults: Faults) -> TabledScenario | None:
+    """None if there are faults."""
+    tables = {kind: empty_table(kind, kind) for kind in TABLES} | tables
+    records, services = _records(tables, faults), tables["services"]
+    if faults:
+        return None
+    if not records.services:
+        raise fault(services.file, f"every departure is before the start, {records.calendar.start or 'hour 0'}")
+    shipments = [(row, order.shipment) for row, order in records.orders]
+    hours = records.terms.horizon_hours or _horizon(records.services, shipments, records.terms)
+    _check_repeats(records.services, min(hours, MAX_STEPS * records.terms.step_hours))
     try:
-        scenario = build_scenario(name, terms=settings.terms.model_copy(update={"horizon_hours": hours}), **listed)
+        scenario = _build(name, records, hours, tables["shipments"], faults)
     except RecordError as error:
-        raise records[error.table][error.index][0].fault(error.cause) from None
+        raise getattr(records, error.table)[error.index][0].fault(error.cause) from None
     except InputError as error:
         raise fault(getattr(services.file, "parent", services.file), str(error)) from None
-    return DatedScenario(**vars(scenario), start=calendar.start)
+    scenario = scenario and with_bookings(scenario, records.bookings, records.calendar, faults)
+    return None if faults else scenario
+
+
+def _records(tables: dict[str, Table], faults: Faults) -> _Records:
+    for kind in REQUIRED_TABLES:
+        if tables[kind].is_sound and not tables[kind].rows:
+            faults.add(fault(tables[kind].file, f"has no {kind}"))
+    settings, sizing = read_settings(tables["settings"], faults), sizing_of(tables, faults)
+    _check_currency(tables, faults)
+    names = {
+        folded(row.cells["name"]): row.cells["name"] for row in tables["terminals"].rows[::-1] if "name" in row.cells
+    }
+    reader, step = Reader(settings.notation, names or None), settings.terms.step_hours
+    readers = {kind: reader.for_table(table, faults) for kind, table in tables.items()}
+
+    def values(kind: str) -> Values:
+        _check_names(tables[kind], faults)
+        return list(readers[kind].values(tables[kind], faults))
+
+    terminals, rows = _terminals(values("terminals"), faults), values("shipments")
+    calendar = _calendar(settings.start, tables["shipments"], readers["shipments"])
+    orders = list(read_orders(tables["shipments"], rows, sizing, calendar, faults))
+    tonnes = settings.tonnes_per_unit or TONNES_A_UNIT[str(sizing.unit.load)]
+    context = Context(readers["services"], calendar, step, tonnes)
+    services = read_services(tables["services"], context, faults)
+    disruptions = list(_disruptions(values("disruptions"), calendar, step, faults))
+    bookings = booking_values(tables["fixed_bookings"], readers["fixed_bookings"], faults)
+    with faults.noted():
+        if services:
+            check_scale(tables, sizing, [order.shipment.size for _, order in orders], [one for _, one in services])
+    return _Records(
+        terminals, services, orders, disruptions, bookings, _terms(settings, calendar, faults), calendar, sizing
+    )
+
+
+def _build(name: str, records: _Records, hours: float, table: Table, faults: Faults) -> TabledScenario | None:
+    """Penalties are in money, so the weights are scaled until a typical leg counts as much as it costs."""
+    terminals, services = [one for _, one in records.terminals], [one for _, one in records.services]
+    network, unit = build_network(terminals, services, hours, records.terms), records.sizing.unit
+    orders = [order._replace(note=obstacle(network, order.shipment, str(unit.load))) for _, order in records.orders]
+    if not (served := [order for order in orders if not order.note]):
+        for (row, _), order in zip(records.orders, orders, strict=True):
+            faults.add(row.fault(str(order.note)))
+        return None
+    weights = scaled(records.terms.weights.as_weights(), MONEY, network, records.terms.late)
+    terms = records.terms.model_copy(update={"weights": WeightSettings.model_construct(**weights._asdict())})
+    disruptions = [one for _, one in records.disruptions]
+    built = build_scenario(name, terminals, services, [order.shipment for order in served], disruptions, terms, network)
+    names = tuple(f"{order.shipment.name}{f' #{order.part}' if order.part else ''}" for order in served)
+    return TabledScenario(
+        **vars(replace(built, shipment_names=names)),
+        start=records.calendar.start,
+        unit=unit,
+        orders=served,
+        unserved=[order for order in orders if order.note],
+        further=[*further_columns(table, records.sizing)],
+    )
+
+
+def _warn(file: object, scenario: TabledScenario) -> None:
+    for what, orders in (("is not served", scenario.unserved), ("loses a fixed booking", scenario.orders)):
+        notes = [*{order.shipment.name: order.note for order in orders if order.note}.items()]
+        for name, note in notes[:NAMED_ORDERS]:
+            logger.warning("%s", fault(file, f"{shown(str(name))} {what}: {note}"))
+        if more := notes[NAMED_ORDERS:]:
+            logger.warning("%s", fault(file, f"the same goes for {len(more):,} more, which the plan lists"))
+
+
+def _terms(settings: Settings, calendar: Calendar, faults: Faults) -> Terms:
+    if settings.now:
+        with faults.noted(), in_cell(settings.now[0], "now"):
+            return settings.terms.model_copy(update={"now": max(calendar.hours(settings.now[1]), 0)})
+    return settings.terms
+
+
+def _check_currency(tables: dict[str, Table], faults: Faults) -> None:
+    stated = [(table, one) for table in tables.values() for one in table.headings if one.currency]
+    for table, heading in stated:
+        if heading.currency != (first := stated[0][1]).currency:
+            faults.add(
+                table.header.fault(f"{shown(heading.text)} is not in {first.currency}, as {shown(first.text)} is")
+            )
 
 
 def _horizon(services: list[tuple[Row, Service]], shipments: list[tuple[Row, Shipment]], terms: Terms) -> float:
@@ -104,45 +206,55 @@ def _check_repeats(services: list[tuple[Row, Service]], hours: float) -> None:
             raise row.fault(f"period: the repeats take the departures past the limit of {MAX_DEPARTURES:,}")
 
 
-def _named_once(rows: Values) -> Values:
+def _check_names(table: Table, faults: Faults) -> None:
     first: dict[str, Row] = {}
-    for row, values in rows:
-        if "name" in values and (other := first.setdefault(folded(values["name"]), row)) is not row:
-            raise row.fault(f"the name {shown(values['name'])} is already that of {other.place}")
-    return rows
+    for row in table.rows:
+        if "name" in row.cells and (other := first.setdefault(folded(row.cells["name"]), row)) is not row:
+            faults.add(row.fault(f"the name {shown(row.cells['name'])} is already that of {other.place}"))
 
 
-def _terminals(rows: Values) -> list[tuple[Row, Terminal]]:
+def _terminals(rows: Values, faults: Faults) -> list[tuple[Row, Terminal]]:
     """Those without a position are drawn on a circle round the others."""
     if len(rows) > MAX_TERMINALS:
         raise rows[MAX_TERMINALS][0].fault(f"there are more than {MAX_TERMINALS:,} terminals, which is the limit")
     latitudes = [values["latitude"] for _, values in rows if abs(values.get("latitude", math.inf)) <= 90]
-    squeeze = math.cos(math.radians(sum(latitudes) / max(len(latitudes), 1)))
+    squeeze, placed = math.cos(math.radians(sum(latitudes) / max(len(latitudes), 1))), {}
     for row, values in rows:
-        if (given := sorted(values.keys() & {"latitude", "longitude", "x", "y"})) == ["latitude", "longitude"]:
-            north, east = values.pop("latitude"), values.pop("longitude")
-            if abs(north) > 90 or abs(east) > 360:
-                raise row.fault(f"latitude {north:g} and longitude {east:g} are not degrees on the globe")
-            values |= {"x": KM_A_DEGREE * east * squeeze, "y": KM_A_DEGREE * north}
-        elif given not in ([], ["x", "y"]):
-            raise row.fault(f"has {' and '.join(given)}; a position is latitude and longitude, or x and y")
-        elif not all(abs(values[axis]) <= 1e9 for axis in given):
-            raise row.fault("x and y are at most 1e9 from 0")
-    placed = [complex(values["x"], values["y"]) for _, values in rows if "x" in values]
-    centre = sum(placed) / max(len(placed), 1)
-    radius = 1.2 * max((abs(point - centre) for point in placed), default=0) or 100
+        with faults.noted():
+            position = {name: values.pop(name) for name in ("latitude", "longitude", "x", "y") if name in values}
+            if position:
+                placed[row.place] = _point(row, position, squeeze)
+    centre = sum(placed.values()) / max(len(placed), 1)
+    radius = 1.2 * max((abs(point - centre) for point in placed.values()), default=0) or 100
     terminals = []
     for number, (row, values) in enumerate(rows):
-        point = centre + radius * 1j ** (4 * number / len(rows))
-        terminals.append((row, record(Terminal, row, {"x": point.real, "y": point.imag} | values)))
+        point = placed.get(row.place, centre + radius * 1j ** (4 * number / len(rows)))
+        with faults.noted():
+            terminals.append((row, record(Terminal, row, {"x": point.real, "y": point.imag} | values)))
     return terminals
 
 
-def _calendar(start: date | None, orders: Values) -> Calendar:
-    """Unless it is stated, the start is that of the day of the first release."""
+def _point(row: Row, position: dict[Any, float], squeeze: float) -> complex:
+    if [*position] == ["latitude", "longitude"]:
+        north, east = position.values()
+        if abs(north) > 90 or abs(east) > 360:
+            raise row.fault(f"latitude {north:g} and longitude {east:g} are not degrees on the globe")
+        return complex(KM_A_DEGREE * east * squeeze, KM_A_DEGREE * north)
+    if [*position] != ["x", "y"]:
+        raise row.fault(f"has {' and '.join(position)}; a position is latitude and longitude, or x and y")
+    if not all(abs(value) <= 1e9 for value in position.values()):
+        raise row.fault("x and y are at most 1e9 from 0")
+    return complex(*position.values())
+
+
+def _calendar(start: date | None, shipments: Table, reader: Reader) -> Calendar:
+    """Unless it is stated, the start is that of the day of the first release, also in a row with a fault."""
     if start:
         return Calendar(start if isinstance(start, datetime) else datetime.combine(start, time()), True)
-    dates = [order["release"] for _, order in orders if isinstance(order.get("release"), date)]
+    dates = []
+    for text in dict.fromkeys(row.cells["release"] for row in shipments.rows if "release" in row.cells):
+        with suppress(InputError):
+            dates += [at for at in [reader.notation.moment(folded(text))] if isinstance(at, date)]
     if not dates:
         return Calendar(None, False)
     zone = next((at.tzinfo for at in dates if isinstance(at, datetime)), None)
@@ -152,30 +264,13 @@ def _calendar(start: date | None, orders: Values) -> Calendar:
     return Calendar(datetime.combine(min(days), time(), zone), False)
 
 
-def _shipment(row: Row, values: dict[str, Any], calendar: Calendar) -> Shipment:
-    values = {"name": row.place} | values | _hours(row, values, calendar, "release", "deadline")
-    if calendar.start and values.get("release", 0) < 0:
-        raise row.fault(f"release: {shown(row.cells['release'])} is before the start, {calendar.start}")
-    if values.get("deadline", math.inf) < values.get("release", 0):
-        raise row.fault(f"deadline: {shown(row.cells['deadline'])} is before the release")
-    return record(Shipment, row, values)
-
-
-def _disruptions(rows: Values, calendar: Calendar, step: float) -> Iterator[tuple[Row, Disruption]]:
+def _disruptions(rows: Values, calendar: Calendar, step: float, faults: Faults) -> Iterator[tuple[Row, Disruption]]:
     for row, values in rows:
-        start, end = _hours(row, values, calendar, "start", "end").values()
-        if end <= start:
-            raise row.fault(f"end: {shown(row.cells['end'])} is not after the start")
-        if end > 0:
-            del values["end"]
-            start = rounded_down(max(start, 0), step)
-            yield row, record(Disruption, row, values | {"start": start, "hours": end - start})
-
-
-def _hours(row: Row, values: dict[str, Any], calendar: Calendar, first: str, last: str) -> dict[str, float]:
-    hours = {}
-    for column in (first, last):
-        if column in values:
-            with in_cell(row, column):
-                hours[column] = calendar.hours(values[column], day_ends=column == last)
-    return hours
+        with faults.noted():
+            start, end = hours_of(row, values, calendar, "start", "end").values()
+            if end <= start:
+                raise row.fault(f"end: {shown(row.cells['end'])} is not after the start")
+            if end > 0:
+                del values["end"]
+                start, usual = rounded_down(max(start, 0), step), {"severity": float(not values.get("delay"))}
+                yield row, record(Disruption, row, usual | values | {"start": start, "hours": end - start})

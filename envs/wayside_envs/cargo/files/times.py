@@ -2,24 +2,18 @@
 
 import math
 import re
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
 from wayside_envs.cargo.files.notation import CLOCK, WEEKDAYS, Moment, Notation, clock_hours, dates_meant, word_number
 from wayside_envs.cargo.files.tables import shown
-from wayside_envs.cargo.scenario import Scenario
 from wayside_envs.errors import InputError
 
 DAY, WEEK = 24.0, 168.0
 _MONDAY = datetime(2024, 1, 1)
+DAYS_LATER = r"(?<=[\dm]) ?\(?\+ ?(\d{1,2}) ?(?:d|days?)?\)?$"
+"""As in 10:00+1."""
 _DAY_SETS = {"daily": range(7), "weekdays": range(5), "weekends": range(5, 7)}
-
-
-@dataclass(frozen=True, eq=False)
-class DatedScenario(Scenario):
-    start: datetime | None = None
-    """The time of step 0, if the tables have dates."""
 
 
 class Times(NamedTuple):
@@ -49,8 +43,15 @@ class Calendar(NamedTuple):
             raise InputError("some times have a time zone and others have none; give all or none")
         return (moment - self.start) / timedelta(hours=1)
 
+    def time_of_day(self, hour: float) -> float:
+        start = (self.start or _MONDAY).replace(tzinfo=None)
+        return round((start - _MONDAY) / timedelta(hours=1) + hour, 6) % DAY
+
     def timetable(self, text: str, notation: Notation) -> Times:
         """Hours or dates, or else times of day, on the weekdays before them or on every day."""
+        if (later := re.search(DAYS_LATER, text)) and not dates_meant(text):
+            hours, period = self._recurring(text[: later.start()])
+            return Times(sorted((hour + DAY * int(later[1])) % (period or DAY) for hour in hours), period)
         parts = re.split(r" ?[;|] ?|(?<=[-:]\d\d), ?", text.strip(",;| "))
         if not dates_meant(parts[0]):
             if re.search("[a-z:]", re.sub(r"\de[-+]?\d", "", text)):

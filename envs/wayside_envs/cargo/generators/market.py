@@ -27,10 +27,12 @@ class Market:
     flows: np.ndarray
     """How likely each origin and destination are, in any unit."""
     radius: int | None = None
+    delays: float = 0.0
 
     @cached_property
     def _hazard(self) -> Hazard:
-        return Hazard(self.network, 1 / 120, 0.04, (12, 48), modes=1 << RAIL | 1 << SHIP, failures=0.15, suppliers=2)
+        modes = 1 << RAIL | 1 << SHIP
+        return Hazard(self.network, 1 / 120, 0.04, (12, 48), modes, failures=0.15, suppliers=2, delays=self.delays)
 
     @cached_property
     def _lanes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -71,7 +73,9 @@ class Market:
         shipments["size"] = np.floor(_between((SIZES[0], SIZES[1] + 1), size))
         shipments["priority"] = np.where(is_express, EXPRESS_PRIORITY, 1)
         disruptions = self._hazard.draw(rng, trouble, bursts)
-        return Scenario(name, self.network, shipments, disruptions, WEIGHTS, PENALTIES, self.radius)
+        return Scenario(
+            name, self.network, shipments, disruptions, WEIGHTS, PENALTIES, self.radius, notice=NOTICE_HOURS
+        )
 
 
 def _between(ends: tuple[int, int], shares: np.ndarray) -> np.ndarray:

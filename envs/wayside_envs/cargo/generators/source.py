@@ -13,6 +13,7 @@ from wayside_envs.cargo.generators.six_nodes import MOST_SHIPMENTS, SixNodes, si
 from wayside_envs.cargo.generators.supply import Chain, supply_chain
 from wayside_envs.cargo.records import WeightSettings
 from wayside_envs.cargo.scenario import Scenario, Weights
+from wayside_envs.cargo.weights import reweighted
 from wayside_envs.contract import Settings
 from wayside_envs.ranges import Ranged, ends, pick, span
 
@@ -20,13 +21,17 @@ RANDOM_WEIGHTS = [Weights(time / 5, cost / 5, (5 - time - cost) / 5) for time in
 """A grid, since routes are found once for each network and set of weights."""
 FIRST_EPISODES = {"cargo/task_1_time": (2, 3), "cargo/task_2_cost": (2, 3), "cargo/task_3_multimodal": (2, 5)}
 """At seed 0 these have two shipments, from terminal 0 to these, as in the example requests of the original tasks."""
+RANDOM_NETWORKS = "random", "liner", "sailings"
 RANDOM_ONLY = "terminals", "networks", "network_seed", "radius"
 
 
 class GeneratorSettings(Settings):
     """Fresh demand and disruptions, on random networks or a built-in one. A range is drawn from for each scenario."""
 
-    network: Literal["random", "corridor", "six-node", "supply-easy", "supply-medium", "supply-hard"] = "random"
+    network: Literal[
+        "random", "liner", "sailings", "corridor", "six-node", "supply-easy", "supply-medium", "supply-hard"
+    ] = "random"
+    """The first three are random: with shuttles, with services that call on the way, or with ones that run once."""
     shipments: Ranged[Annotated[int, Field(ge=1, le=10_000)]] | None = None
     """By default 500, or 2 to 4 on six nodes. A supply chain has its own number, which this can only cut short."""
     disruptions: Ranged[Annotated[float, Field(ge=0, le=10)]] = 1.0
@@ -47,7 +52,7 @@ class GeneratorSettings(Settings):
     @model_validator(mode="after")
     def _applies(self) -> Self:
         for name in RANDOM_ONLY:
-            if self.network != "random" and getattr(self, name) != type(self).model_fields[name].default:
+            if self.network not in RANDOM_NETWORKS and getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"{name} is for random networks, not for {self.network}")
         if self.network == "six-node" and ends(self.shipments or 1)[1] > MOST_SHIPMENTS:
             raise ValueError(f"the six-node network takes at most {MOST_SHIPMENTS} shipments")
@@ -80,15 +85,16 @@ class GeneratedSource:
             scenario = replace(scenario, shipments=scenario.shipments[:2])
             scenario.shipments["origin"], scenario.shipments["destination"] = 0, FIRST_EPISODES[self.name]
         if settings.random_weights:
-            return replace(scenario, weights=RANDOM_WEIGHTS[rng.integers(len(RANDOM_WEIGHTS))])
-        return replace(scenario, weights=settings.weights.as_weights()) if settings.weights else scenario
+            return reweighted(scenario, RANDOM_WEIGHTS[rng.integers(len(RANDOM_WEIGHTS))])
+        return reweighted(scenario, settings.weights.as_weights()) if settings.weights else scenario
 
     def _world(self, rng: np.random.Generator) -> Market | SixNodes | Chain:
         settings = self.settings
-        if settings.network == "random":
+        if settings.network in RANDOM_NETWORKS:
             number = int(rng.integers(settings.networks))
             size = pick(settings.terminals, np.random.default_rng([settings.network_seed, number]))
-            return random_market(size, sum(self._shipments) // 2, settings.radius, settings.network_seed, number)
+            shipments = sum(self._shipments) // 2
+            return random_market(settings.network, size, shipments, settings.radius, settings.network_seed, number)
         if settings.network.startswith("supply-"):
             return supply_chain(settings.network.removeprefix("supply-"))
         return corridor() if settings.network == "corridor" else six_nodes()
@@ -97,7 +103,8 @@ class GeneratedSource:
 def generated(settings: Any, name: str | None = None) -> GeneratedSource:
     checked = GeneratorSettings.model_validate(settings)
     parts = [
-        f"{span(checked.terminals)} terminals" if checked.network == "random" else checked.network,
+        checked.network != "random" and checked.network,
+        checked.network in RANDOM_NETWORKS and f"{span(checked.terminals)} terminals",
         checked.shipments and f"{span(checked.shipments)} shipments",
         checked.disruptions != 1 and f"disruptions x {span(checked.disruptions)}",
         checked.radius and f"radius {checked.radius}",
@@ -121,6 +128,14 @@ BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "corridor-500-calm": ("the same corridor without disruptions", {"network": "corridor", "disruptions": 0}),
     "regional": ("1,000 shipments on 30 random terminals", HELD_OUT | {"terminals": 30, "shipments": 1000}),
+    "liner": (
+        "600 shipments on 16 random terminals, with ships and trains that call on the way",
+        HELD_OUT | {"network": "liner", "terminals": 16, "shipments": 600},
+    ),
+    "sailings": (
+        "400 shipments on 10 random terminals, with 82 barges and trains that each run once",
+        HELD_OUT | {"network": "sailings", "terminals": 10, "shipments": 400},
+    ),
     "continental": (
         "10,000 shipments on 200 random terminals, seeing three services far",
         HELD_OUT | {"terminals": 200, "shipments": 10_000, "networks": 2, "radius": 3},

@@ -89,9 +89,8 @@ class Chain:
         orders["deadline"], orders["size"], orders["priority"] = steps + allowed, volumes / parcels, priority
         disruptions = self.hazard.draw(rng, trouble, np.column_stack([rushed, starts, starts + BURST_STEPS]))
         shipments = orders.repeat(parcels)[:count]
-        return Scenario(
-            name, self.network, shipments, disruptions, USUAL_WEIGHTS, PENALTIES, RADIUS, SURGE, level.grading
-        )
+        terms = USUAL_WEIGHTS, PENALTIES, RADIUS, SURGE, level.grading
+        return Scenario(name, self.network, shipments, disruptions, *terms, notice=NOTICE)
 
 
 @functools.cache

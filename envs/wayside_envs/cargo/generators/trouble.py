@@ -28,6 +28,8 @@ class Hazard:
     """The share of disruptions that are a supplier's failure, which hits all modes, if `suppliers` has the terminal."""
     suppliers: int = 0
     """The first so many terminals are suppliers."""
+    delays: float = 0.0
+    """The share of certain weather that delays arrivals, by up to half its length, in place of cutting capacity."""
 
     @cached_property
     def _risk(self) -> np.ndarray:
@@ -65,5 +67,7 @@ class Hazard:
         ends[:count] = begins[:count] + self.duration[0] + length * (self.duration[1] - self.duration[0] + 1)
         severity = 0.25 + 0.6 * severity
         severities[:count] = np.where(severity < CLOSING, severity, 1)
+        late = np.flatnonzero((threshold[:own] <= 0) & (failing[:own] > 1 - self.delays))
+        drawn["delay"][late], severities[late] = np.ceil(severity[late] * (ends[late] - begins[late]) / 2), 0
         (terminal[count:], begins[count:], ends[count:]), kind[count:] = bursts.T, BURST
         return drawn.take(begins.argsort(kind="stable"))
