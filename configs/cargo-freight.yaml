@@ -2,6 +2,7 @@
 domain: cargo
 stop: {decisions: 30e6}
 
+options: {market: false}
 network: {hidden: [64, 64]}
 
 learning:

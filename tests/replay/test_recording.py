@@ -23,7 +23,8 @@ def watched(player, log):
 
         def act(rows):
             actions = policy(rows)
-            log.append([column.tobytes() for column in (*rows.arrays.values(), np.asarray(actions))])
+            seen = rows if rows.entities is None else rows._replace(entities=rows.entities[rows.entity_mask])
+            log.append([column.tobytes() for column in (*seen.arrays.values(), np.asarray(actions))])
             return actions
 
         return act

@@ -18,10 +18,12 @@ def simulator_speed(source: Source, seconds: float) -> list[Peer]:
     """With no peer: the environment that it replaces has no clock and no capacity, so it does other work."""
     scenes = int(np.clip(LIVE_SHIPMENTS // source.max_agents, 1, MOST_SCENES))
     scenarios = [source.draw(seed) for seed in range(SCENARIOS * scenes)]
-    return [
-        Peer(what, _rate(scenarios, scenes, Options(blame=blame), seconds))
-        for what, blame in (("decisions with observations", 0), ("the same with blame, as in training", 1))
-    ]
+    cases = {
+        "decisions with observations": Options(blame=0),
+        "the same with blame, as in training": Options(),
+        "with neither blame nor the market": Options(blame=0, market=False),
+    }
+    return [Peer(what, _rate(scenarios, scenes, options, seconds)) for what, options in cases.items()]
 
 
 def _rate(scenarios: list[Scenario], scenes: int, options: Options, seconds: float) -> float:
