@@ -89,8 +89,8 @@ def _offered(scene: Scene, shipments: np.ndarray, masks: np.ndarray, free: np.nd
     unit, owners, savings, uses = scene.rules["unit"][0], [], [], []
     for owner, (shipment, mask) in enumerate(zip(shipments.tolist(), masks, strict=True)):
         size, seat = scene.cargo[["size", "seat"]][shipment].item()
-        first = len(scene.cargo) + seat * len(ACTIONS)
-        trips = {action: scene.trips[shipment if action == KEEP else first + action] for action in np.flatnonzero(mask)}
+        first, allowed = len(scene.cargo) + seat * len(ACTIONS), np.flatnonzero(mask).tolist()
+        trips = {action: scene.trips[shipment if action == KEEP else first + action] for action in allowed}
         trips = {action: trip for action, trip in trips.items() if trip["count"] and trip["cost"] < np.inf}
         waiting = max((trip["cost"] for trip in trips.values()), default=0) + unit
         for action, trip in trips.items():
