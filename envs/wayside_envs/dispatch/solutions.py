@@ -1,6 +1,5 @@
 """A finished plan as DISPLIB's solution and as a table of times."""
 
-import csv
 import json
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from wayside_envs.archives import fault, reading
 from wayside_envs.dispatch.files import document_of
 from wayside_envs.dispatch.plan import TICK_BITS, Plan
 from wayside_envs.dispatch.problem import Problem
-from wayside_envs.spreadsheet import inert
+from wayside_envs.spreadsheet import write_csv
 
 COLUMNS = "train", "operation", "resources", "start", "end", "earliest_start", "waited", "cost"
 
@@ -45,8 +44,7 @@ def write_solution(problem: Problem, plan: Plan, stem: Path) -> None:
         (folder := path.parent / "problems").mkdir(exist_ok=True)
         (folder / path.name).write_text(json.dumps(document_of(problem)))
     path.write_text(json.dumps(solution_of(plan)))
-    with stem.with_name(f"{stem.name}.times.csv").open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
-        csv.writer(file).writerows([COLUMNS, *_times(problem, plan)])
+    write_csv(stem.with_name(f"{stem.name}.times.csv"), [COLUMNS, *_times(problem, plan)])
 
 
 def _started(plan: Plan) -> np.ndarray:
@@ -63,7 +61,7 @@ def _times(problem: Problem, plan: Plan) -> list[tuple[object, ...]]:
     fields = operations[["train", "next", "first_visit", "end_visit", "earliest"]].tolist()
     return [
         (
-            *(train, number - origins[train] - 1, inert(" ".join(names[first:end])), seconds[number]),
+            *(train, number - origins[train] - 1, " ".join(names[first:end]), seconds[number]),
             *(seconds[onward] if onward >= 0 else "", earliest, seconds[number] - could, costs[number]),
         )
         for number, could, (train, onward, first, end, earliest) in zip(numbers, ready, fields, strict=True)
