@@ -56,14 +56,6 @@ def ray_session(runners: int) -> Iterator[None]:
         yield
 
 
-def loopback_interface() -> str:
-    """Its name: `lo` on Linux, `lo0` on macOS, and a phrase in the user's language on Windows."""
-    import psutil
-
-    interfaces = psutil.net_if_addrs().items()
-    return next(name for name, own in interfaces if any(entry.address in LOOPBACK_ADDRESSES for entry in own))
-
-
 @contextmanager
 def _as_guest() -> Iterator[None]:
     _guests.append(thread := threading.get_ident())

@@ -1,25 +1,24 @@
-"""A real Ray cluster that can reach nothing: it has its own network with only loopback, and its own processes."""
+"""A real Ray cluster on separate hosts that can reach nothing else, with processes of its own."""
 
+import json
 import os
 import secrets
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
-HEAD, DASHBOARD = "127.0.0.1:6379", "http://127.0.0.1:8265"
+from cluster.hosts import GATEWAY, Network, UnavailableError, address
+
+HEAD, DASHBOARD = f"{address(GATEWAY)}:6379", "http://127.0.0.1:8265"
 PATIENCE = 400
 TESTS = Path(__file__).parents[1]
-# When `cat` loses its input, also because pytest was killed, the system ends every process in the namespace.
-HOLDER = [
-    *["unshare", "--user", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"],
-    *["sh", "-c", "PATH=$PATH:/usr/sbin; ip link set lo up && echo ready && cat; exit"],
-]
+NODE_BYTES = 100_000_000
 
 
 def wait_until(condition, what):
@@ -31,9 +30,9 @@ def wait_until(condition, what):
 
 
 class SealedCluster:
-    """A head with no CPU to offer, and two nodes with one each."""
+    """A head with no CPU to offer, and nodes with one each."""
 
-    def __init__(self, holder, folder, ray_folder):
+    def __init__(self, network, folder, ray_folder):
         self.home, self.head_only = folder / "home", folder / "head-only"
         self.home.mkdir()
         self.head_only.mkdir()
@@ -41,53 +40,49 @@ class SealedCluster:
         (self.home / "ray_bootstrap_config.yaml").write_text("{}")
         self.variables = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")} | {
             "HOME": str(self.home),
-            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-            "PYTHONPATH": str(TESTS),
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"], "/usr/sbin"]),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")])),
             "RAY_TMPDIR": ray_folder,
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "",
             "RAY_enable_worker_prestart": "0",
-            "GLOO_SOCKET_IFNAME": "lo",
+            "RAY_worker_niceness": "0",
         }
-        self._inside = psutil.Process(holder.pid).children()[0].pid
-        self._folder, self._started = folder, []
+        self.network, self.nodes, self._folder, self._started = network, [], folder, []
+        self._head_variables = {}
 
     @classmethod
     @contextmanager
-    def start(cls, folder):
-        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        try:
-            holder = subprocess.Popen(HOLDER, text=True, **pipes)
-        except FileNotFoundError:
-            pytest.skip("needs unshare, to give the cluster a network of its own")
+    def start(cls, folder, nodes=2, delay=0, scales_to=0):
+        """With `scales_to`, Ray's autoscaler adds up to that many nodes, on the head's host."""
         # The paths of Ray's sockets must be short.
-        with tempfile.TemporaryDirectory(prefix="ray", dir="/tmp") as ray_folder, holder:
-            if holder.stdout.readline() != "ready\n":
-                pytest.skip(f"cannot give the cluster a network of its own: {holder.stderr.read().strip()}")
-            cluster = cls(holder, folder, ray_folder)
+        with tempfile.TemporaryDirectory(prefix="ray", dir="/tmp") as ray_folder, ExitStack() as stack:
+            stack.callback(lambda: [process.wait(PATIENCE) for process in started])
+            started = []
             try:
-                cluster._start_node("--head", "--port=6379", "--num-cpus=0", "--node-ip-address=127.0.0.1")
-                cluster.nodes = [cluster.add_node() for _ in range(2)]
-                yield cluster
-            finally:
-                holder.stdin.close()
-                for process in cluster._started:
-                    process.wait(PATIENCE)
+                network = stack.enter_context(Network.start(delay))
+                hosts = [network.add_host() for _ in range(nodes)]
+            except UnavailableError as error:
+                pytest.skip(f"cannot give the cluster hosts of its own: {error}")
+            cluster = cls(network, folder, ray_folder)
+            started, scaling = cluster._started, [cluster._autoscaling(scales_to)] if scales_to else []
+            cluster._start_node(GATEWAY, "--head", "--port=6379", "--num-cpus=0", *scaling)
+            cluster.nodes = [cluster.add_node(host) for host in hosts]
+            yield cluster
 
-    def spawn(self, *command, cwd=None, **variables):
-        """Start a command on the cluster's network. `output()` gives what it has printed so far."""
+    def spawn(self, *command, cwd=None, host=GATEWAY, **variables):
+        """Start a command on one of the hosts. `output()` gives what it has printed so far."""
         log = self._folder / f"{len(self._started)}.log"
-        enter = ["nsenter", f"--target={self._inside}", "--user", "--net", "--pid", "--mount", "--preserve-credentials"]
         with log.open("w") as file:
             process = subprocess.Popen(
-                [*enter, "env", f"--chdir={cwd or self.home}", *map(str, command)],
+                [*self.network.on(host), "env", f"--chdir={cwd or self.home}", *map(str, command)],
                 env=self.variables | variables,
                 stdin=subprocess.DEVNULL,
                 stdout=file,
                 stderr=file,
             )
-        process.output = log.read_text
+        process.output, process.host = log.read_text, host
         self._started.append(process)
         return process
 
@@ -95,16 +90,12 @@ class SealedCluster:
         process = self.spawn(*command, **keywords)
         return process.wait(PATIENCE), process.output()
 
-    def add_node(self):
+    def add_node(self, host=None):
         """To the node, `head_only` is empty, and so is the folder in which the head unpacks jobs."""
         unpacked = Path(self.variables["RAY_TMPDIR"], "ray", "session_latest", "runtime_resources")
         script = 'mount -t tmpfs none "$0" && mount -t tmpfs none "$1" && shift && exec "$@"'
         hiding = ["unshare", "--mount", "sh", "-c", script, self.head_only, unpacked]
-        number = len(self._started) + 1
-        # Nodes that share a machine must not share ports.
-        ports = [f"--min-worker-port={20000 + 100 * number}", f"--max-worker-port={20099 + 100 * number}"]
-        options = [f"--address={HEAD}", "--num-cpus=1", f"--node-ip-address=127.0.0.{number}", *ports]
-        return self._start_node(*options, "--dashboard-agent-listen-port=0", prefix=hiding)
+        return self._start_node(host or self.network.add_host(), f"--address={HEAD}", "--num-cpus=1", prefix=hiding)
 
     def kill_node(self, node):
         """All its processes at once, with no goodbye."""
@@ -116,9 +107,40 @@ class SealedCluster:
         node.kill()
         self.nodes.remove(node)
 
-    def _start_node(self, *options, prefix=()):
-        small = ["--num-gpus=0", "--object-store-memory=100000000"]
-        node = self.spawn(*prefix, "ray", "start", "--block", *small, *options)
+    def _autoscaling(self, most):
+        """Ray's own stand-in for a cloud. Its `AutoscalingCluster` would begin with `ray stop`."""
+        head = "fffffffffffffffffffffffffffffffffffffffffffffffffff00000"
+        provider = {"type": "fake_multinode", "gcs_address": HEAD, "launch_multiple": True, "head_node_id": head}
+        provider |= dict.fromkeys(["use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"], True)
+        kinds = {
+            "ray.head.default": {"resources": {"CPU": 0}, "max_workers": 0},
+            "small": {"resources": {"CPU": 1, "object_store_memory": NODE_BYTES}, "max_workers": most},
+        }
+        config = {
+            "cluster_name": "sealed",
+            "max_workers": most,
+            "provider": provider,
+            "available_node_types": {name: {"node_config": {}, "min_workers": 0, **own} for name, own in kinds.items()},
+            "head_node_type": "ray.head.default",
+            "upscaling_speed": 1,
+            "idle_timeout_minutes": 5,
+            "auth": {},
+            "file_mounts": {},
+            "cluster_synced_files": [],
+        }
+        (file := self._folder / "autoscaling.json").write_text(json.dumps(config))
+        self._head_variables = {
+            "RAY_FAKE_CLUSTER": "1",
+            "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+            "RAY_enable_autoscaler_v2": "1",
+            "RAY_CLOUD_INSTANCE_ID": head,
+            "RAY_OVERRIDE_NODE_ID_FOR_TESTING": head,
+        }
+        return f"--autoscaling-config={file}"
+
+    def _start_node(self, host, *options, prefix=()):
+        own = [f"--node-ip-address={address(host)}", "--num-gpus=0", f"--object-store-memory={NODE_BYTES}"]
+        node = self.spawn(*prefix, "ray", "start", "--block", *own, *options, host=host, **self._head_variables)
         wait_until(lambda: "--block" in node.output() or node.poll() is not None, "a node to start")
         assert node.poll() is None, node.output()
         return node

@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from ray.rllib.core.columns import Columns
 
 from iterations import report_of
 from wayside.config import load_experiment
 from wayside.learning import algorithm as algorithms
 from wayside.learning.env_runner import ArrayRunner, Request
-from wayside.learning.learner import MEASURES, BatchFacts
+from wayside.learning.learner import MEASURES
 from wayside_envs.errors import InputError
 
 
@@ -57,14 +56,6 @@ def test_a_gpu_learns_what_the_cpu_learns_and_resumes_from_its_checkpoint(build,
 def test_a_gpu_that_is_not_there_is_an_error(build, learners):
     with pytest.raises(InputError, match=r"resources\.gpu: torch .* finds no CUDA device"):
         build("resources.gpu=true", f"resources.learners={learners}")
-
-
-def test_no_learner_gets_an_empty_minibatch():
-    rng = np.random.default_rng(0)
-    for learners, minibatch_size, spare in rng.integers([1, 2, 0], [9, 12, 50], (200, 3)):
-        rows = learners + spare
-        batch = dict.fromkeys([Columns.ADVANTAGES, Columns.VALUE_TARGETS], np.zeros(rows))
-        assert 1 <= BatchFacts.of(batch, minibatch_size, learners).minibatches <= rows // learners
 
 
 def test_the_lag_is_read_from_the_weights_that_sampled(build, monkeypatch):

@@ -1,15 +1,15 @@
-"""Run by a test on the sealed cluster, since torch's meeting point for learners listens on every interface."""
+"""Run by a test on the head of the sealed cluster."""
 
-import os
-import signal
+import subprocess
 import sys
 import tempfile
 
 import numpy as np
 import pytest
 
+from cluster.hosts import wire
+from iterations import report_of, train_until
 from wayside import launcher
-from wayside.cluster import resources
 from wayside.config import load_experiment
 from wayside.evaluate import evaluate, summarize
 from wayside_envs.errors import InputError, RunError
@@ -29,14 +29,15 @@ def main(config):
     def build(*overrides):
         # A minibatch is a policy's whole batch, so one learner and two see the same rows in each step.
         common = ["resources.runners=0", "policies=per_group", "learning.minibatch_size=1000", "learning.epochs=6"]
+        common += ["resources.wait=0", "resources.runner_timeout=20"]
         return algorithm_config(load_experiment(config, [*common, *overrides])).build_algo()
 
-    with pytest.raises(InputError, match="1 runners and 2 learners need a CPU each, and the Ray cluster has 2"):
+    with pytest.raises(InputError, match="1 runners and 2 learners need 3 CPUs, and the Ray cluster has 2"):
         build("resources.runners=1", "resources.learners=2")
-    with pytest.raises(InputError, match="1 learners need a GPU each, and the Ray cluster has 0"):
+    with pytest.raises(InputError, match="1 learners need 1 GPU, and the Ray cluster has 0"):
         build("resources.learners=1", "resources.gpu=true")
 
-    alone, pair = build(), build("resources.learners=2")
+    alone, pair = build(), build("resources.learners=2", "resources.wait=60")
     untrained = flat(alone.learner_group.get_weights())
     alone.train()
     pair.train()
@@ -54,13 +55,21 @@ def main(config):
     toy = pair.experiment
     assert summarize(evaluate(toy.domain, toy.options, pair.export().factory, toy.validation, range(20)))["score"] == 1
 
-    resources.WAIT_SECONDS = 1
-    with pytest.raises(RunError, match="other work holds the Ray cluster; this run needs 1 CPUs and 0 are free"):
+    with pytest.raises(RunError, match="1 runners need 1 CPU, and other work leaves 0"):
         build("resources.runners=1")
 
-    os.kill(of_each_learner(pair, lambda _: os.getpid())[1], signal.SIGKILL)
-    with pytest.raises(RunError, match="a learner was lost"):
-        pair.train()
+    # The first learner's host goes silent, and closes no connection.
+    port = wire(pair.learner_group.pool.members[0].location.address[0].rpartition(".")[2])
+    before = flat(pair.get_weights())
+    subprocess.run(["ip", "link", "set", port, "nomaster"], check=True)
+    assert report_of(pair).decisions == 0
+    np.testing.assert_array_equal(flat(pair.get_weights()), before)
+    assert report_of(pair).learning["learners"] == 1
+    subprocess.run(["ip", "link", "set", port, "master", "hub"], check=True)
+    train_until(pair, lambda report: report.learning.get("learners") == 2)
+    first, second = of_each_learner(pair, lambda learner: learner.module.get_state())
+    np.testing.assert_array_equal(flat(first), flat(second))
+    assert not np.array_equal(flat(first), before)
     pair.stop()
 
 

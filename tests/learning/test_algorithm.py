@@ -64,20 +64,20 @@ def test_remote_runners_repeat_a_run_exactly_and_meet_each_fault(build, tmp_path
     assert runners.num_healthy_remote_workers() == 2
 
     # A frozen runner is replaced, and is not waited for once the run is interrupted.
-    after(algorithm, 2).sampler._timeout = 2
+    after(algorithm, 2).sampler.patience.timeout = 2
     frozen = psutil.Process(runners.foreach_env_runner(lambda _: os.getpid())[1])
     frozen.suspend()
-    algorithm.sampler.is_interrupted = lambda: True
+    algorithm.is_interrupted = lambda: True
     after(algorithm, 3)
     assert "replaced" not in caplog.text
-    algorithm.sampler.is_interrupted = lambda: False
+    algorithm.is_interrupted = lambda: False
     sizes, deadline = [report_of(algorithm).decisions for _ in range(4)], time.monotonic() + 180
     while sizes[-1] <= 900 and time.monotonic() < deadline:
         sizes.append(report_of(algorithm).decisions)
     assert min(sizes) < 900 < sizes[-1]
     assert "Runner 2 has not answered" in caplog.text
     assert not frozen.is_running() or frozen.status() == psutil.STATUS_ZOMBIE
-    algorithm.sampler._timeout = 600
+    algorithm.sampler.patience.timeout = 600
 
     # Both runners are now new processes. Fragments that were ordered before a restore must not reach the learner.
     algorithm.load_checkpoint(tmp_path)

@@ -8,7 +8,7 @@ import torch
 
 from own_code import Counting
 from wayside.learning.algorithm import MAPPO, PPO, MAPPOConfig, PPOConfig, algorithm_config
-from wayside_envs.errors import InputError, RunError
+from wayside_envs.errors import InputError
 
 STAGES = "curriculum.stages=[{name: a, scenarios: {agents: 4}, advance: {decisions: 1500}}, {name: b, scenarios: {}}]"
 
@@ -138,9 +138,3 @@ def test_a_scenarios_name_is_enough(built):
     config = PPOConfig().environment("logiflow/easy").env_runners(num_env_runners=0)
     result = built(config.training(train_batch_size=4000).build_algo()).train()
     assert 0 < result["env_runners"]["score"] < 1
-
-
-def test_learners_do_not_start_on_a_ray_that_ignores_our_backend(experiment, ray_running, monkeypatch):
-    monkeypatch.delattr("wayside.learning.learner_group._FileConfig.backend_cls")
-    with pytest.raises(RunError, match="cannot be kept on loopback"):
-        algorithm_config(experiment("resources.learners=1")).build_algo()

@@ -101,16 +101,16 @@ def test_the_command_trains_quietly_on_loopback_and_leaves_the_home_alone(config
 
 
 @sealed
-@pytest.mark.parametrize("learners", [1, 2])
-def test_learners_listen_on_loopback_only(experiment, tmp_path, learners):
+@pytest.mark.parametrize(("key", "learners"), [("learners", 1), ("workers", 2)])
+def test_learners_listen_on_loopback_only(experiment, tmp_path, key, learners):
     class Watch(Progress):
         def update(self, *_):
             family = psutil.Process().children(recursive=True)
-            counts.append(sum("_WrappedExecutable" in "".join(child.cmdline()) for child in family))
+            counts.append(sum("RemoteLearner" in "".join(child.cmdline()) for child in family))
             addresses.update(addresses_of_family(psutil.Process()))
 
     counts, addresses = [], set()
-    run = train(experiment(f"resources.learners={learners}", "stop.decisions=8000"), tmp_path / "run", progress=Watch())
+    run = train(experiment(f"resources.{key}={learners}", "stop.decisions=8000"), tmp_path / "run", progress=Watch())
     assert max(counts) == learners
     assert addresses - {"::1"} == {"127.0.0.1"}
     assert run.metrics["validation/score"].values[-1] > 0.9
@@ -147,6 +147,6 @@ def test_a_run_explains_itself(experiment, ray_running, tmp_path):
 
 
 def test_more_runners_than_a_running_cluster_has_room_for_is_an_error(experiment, ray_running, tmp_path):
-    with pytest.raises(InputError, match="4 runners need a CPU each, and the Ray cluster has 3"):
+    with pytest.raises(InputError, match="4 runners need 4 CPUs, and the Ray cluster has 3"):
         train(experiment("resources.runners=4"), tmp_path / "run")
     assert {file.name for file in (tmp_path / "run").iterdir()} <= {".lock"}

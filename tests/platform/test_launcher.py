@@ -6,9 +6,7 @@ import posixpath
 import threading
 from contextlib import contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 
-import psutil
 import pytest
 import ray
 
@@ -61,14 +59,6 @@ def test_the_head_finds_the_file_that_keeps_it_from_looking_for_its_cloud(monkey
     with launcher.ray_session(0):
         assert (os.environ[variable], os.environ.get(other)) == ("/users/ada", None)
     assert started == ["/users/ada"]
-
-
-def test_loopback_is_found_by_its_address_and_not_by_its_place(monkeypatch):
-    on_windows = {"Ethernet": "192.0.2.7", "Loopback Pseudo-Interface 1": "127.0.0.1"}
-    monkeypatch.setattr(
-        psutil, "net_if_addrs", lambda: {k: [SimpleNamespace(address=v)] for k, v in on_windows.items()}
-    )
-    assert launcher.loopback_interface() == "Loopback Pseudo-Interface 1"
 
 
 def test_ray_stays_until_the_last_thread_that_uses_it_is_done(monkeypatch):

@@ -213,7 +213,7 @@ def test_a_killed_optuna_sweep_resumes_where_it_was(sweep_file, ray_running, tmp
 
 def test_a_trial_that_the_cluster_cannot_hold_is_an_error(sweep_file, ray_running):
     sweep = Sweep(sweep_file("space: {resources.runners: {grid: [0, 3]}}"))
-    with pytest.raises(InputError, match=r"a trial needs 4 CPUs .* the Ray cluster has 3"):
+    with pytest.raises(InputError, match=r"a trial.* need 4 CPUs, and the Ray cluster has 3"):
         run_sweep(sweep, OUT)
     assert is_unused(locate(OUT))
 

@@ -17,6 +17,7 @@ FAILED = 2
 COMMANDS: dict[str, Callable[..., None]] = {
     "train": training.train,
     "submit": training.submit,
+    "fetch": training.fetch,
     "sweep": training.sweep,
     "evaluate": judging.evaluate,
     "compare": judging.compare,
@@ -35,6 +36,7 @@ app = typer.Typer(
 )
 for _name, _function in COMMANDS.items():
     app.command(_name, cls=ListOptionsCommand)(_function)
+app.command("send-run", hidden=True)(training.send_run)
 
 
 def _show_version(is_asked: bool) -> None:

@@ -1,4 +1,4 @@
-"""`wayside train`, `submit` and `sweep`."""
+"""`wayside train`, `submit`, `fetch` and `sweep`."""
 
 import tempfile
 from pathlib import Path
@@ -20,6 +20,10 @@ Out = Annotated[
     str | None, file_option("A path or a storage URI. By default, a new folder under runs/.", metavar="DIR")
 ]
 Resume = Annotated[bool, Option("--resume", help="Go on with what is in --out, from its latest checkpoints.")]
+Address = Annotated[str, Option(metavar="URL", help="The cluster's dashboard, such as http://127.0.0.1:8265.")]
+Into = Annotated[
+    str | None, file_option("The folder on this machine for the copy of the run. By default, runs/JOB.", metavar="DIR")
+]
 
 
 def train(config: Config, overrides: Overrides = None, out: Out = None, resume: Resume = False) -> None:
@@ -31,15 +35,16 @@ def train(config: Config, overrides: Overrides = None, out: Out = None, resume: 
 
 def submit(
     config: Config,
-    address: Annotated[str, Option(metavar="URL", help="The cluster's dashboard, such as http://127.0.0.1:8265.")],
+    address: Address,
     overrides: Overrides = None,
     out: Annotated[
         str | None,
         file_option("A path on the head node, or a storage URI. By default, under ~/wayside-results.", metavar="DIR"),
     ] = None,
     resume: Resume = False,
+    into: Into = None,
 ) -> None:
-    """Train or sweep on a Ray cluster, as a job."""
+    """Train or sweep on a Ray cluster, as a job, and copy the run to this machine."""
     from wayside.cluster.bundle import pack
     from wayside.cluster.submit import run_job
     from wayside.storage.paths import refuse_secret
@@ -51,7 +56,26 @@ def submit(
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder) / "job.zip"
         command = pack(config, overrides or [], archive)
-        raise Exit(run_job(address, [*command, *flags], archive))
+        raise Exit(run_job(address, Path(config).stem, [*command, *flags], archive, into))
+
+
+def fetch(
+    job: Annotated[str, Argument(metavar="JOB", help="The id that `wayside submit` or `ray job submit` printed.")],
+    address: Address,
+    into: Into = None,
+    follow: Annotated[bool, Option("--follow", help="Keep the copy up to date until the job ends.")] = False,
+) -> None:
+    """Copy a job's run or sweep to this machine, also while it runs."""
+    from wayside.cluster.submit import fetch_job
+
+    fetch_job(address, job, into, follow)
+
+
+def send_run() -> None:
+    """What `fetch` runs on the head."""
+    from wayside.cluster import fetch
+
+    fetch.send_run()
 
 
 def sweep(config: Config, overrides: Overrides = None, out: Out = None, resume: Resume = False) -> None:

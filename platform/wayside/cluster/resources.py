@@ -1,9 +1,12 @@
 """Whether the machine or the cluster has what a run, a trial or a comparison is about to ask Ray for."""
 
+import logging
+import math
 import time
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import joblib
 
@@ -12,72 +15,104 @@ from wayside.launcher import on_cluster, prepare_ray, ray_session
 from wayside_envs.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from ray.rllib.algorithms import AlgorithmConfig
+    from wayside.learning.algorithm_config import PPOConfig
 
-WAIT_SECONDS = 60
-"""How long we wait for other work on a cluster to free what we need."""
+logger = logging.getLogger(__name__)
 
-
-class Need(NamedTuple):
-    kind: str
-    amount: int
-    reason: str
-    """Goes before ", and the Ray cluster has N"."""
+Bundle = dict[str, float]
+"""What one process needs."""
 
 
-def require(*needs: Need, wait: bool) -> None:
-    """Ray would wait for ever for what its cluster lacks, and two runs that each got half would wait for each other."""
+def require(needs: Sequence[Bundle], asking: str, wait: float, queues: bool = False) -> float:
+    """Make sure that Ray has room, and return the seconds that this took. `asking` goes before "2 CPUs".
+
+    Ray would wait for ever for what its cluster lacks, and two runs that each got half would wait for each other.
+    Work that `queues` for busy resources only needs them to exist.
+    """
     import ray
 
-    total, deadline = ray.cluster_resources(), time.monotonic() + WAIT_SECONDS
-    for kind, amount, reason in needs:
-        if amount > total.get(kind, 0):
-            raise InputError(f"{reason}, and the Ray cluster has {total.get(kind, 0):g}")
-    while wait:
-        free = ray.available_resources()
-        short = [f"{n} {kind}s and {free.get(kind, 0):g} are free" for kind, n, _ in needs if n > free.get(kind, 0)]
-        if not short:
-            return
-        if time.monotonic() > deadline:
-            raise RunError(f"resources: other work holds the Ray cluster; this run needs {short[0]}")
-        time.sleep(0.5)
+    total: Counter[str] = Counter()
+    for bundle in needs:
+        total.update(bundle)
+
+    def lack(present: Mapping[str, float], wording: str) -> str | None:
+        kind = next((kind for kind, amount in total.items() if amount > present.get(kind, 0)), None)
+        return (
+            kind
+            and f"{asking} {total[kind]:g} {kind}{'s' * (total[kind] != 1)}, and {wording} {present.get(kind, 0):g}"
+        )
+
+    def absent() -> str | None:
+        return lack(ray.cluster_resources(), "the Ray cluster has")
+
+    def short() -> str | None:
+        return absent() or (None if queues else lack(ray.available_resources(), "other work leaves"))
+
+    # A local Ray never grows, and only counts.
+    if not on_cluster() and (cause := absent()):
+        raise InputError(cause)
+    if not (cause := short()):
+        return 0
+    start = time.monotonic()
+    if wait:
+        logger.warning(f"{cause}. Waiting up to {wait:g} seconds for room")
+    if wait and _makes_room([bundle for bundle in needs if bundle], wait):
+        return time.monotonic() - start
+    raise (InputError if absent() else RunError)((short() or cause) + f" after {wait:g} seconds" * bool(wait))
 
 
-def check_resources(config: "AlgorithmConfig") -> None:
-    """For an algorithm that is about to start its runners and learners."""
+def _makes_room(needs: list[Bundle], seconds: float) -> bool:
+    """An autoscaler adds nodes for a placement group that waits. Ray withdraws it if this process is killed."""
+    import ray
+
+    group = ray.util.placement_group(needs)
+    try:
+        # In short waits, since Ctrl-C does not reach into one.
+        return any(group.wait(1) for _ in range(math.ceil(seconds)))
+    finally:
+        ray.util.remove_placement_group(group)
+
+
+def check_resources(config: "PPOConfig", wait: float) -> float:
+    """For an algorithm that is about to start its runners and learners. Returns the seconds that it waited."""
     import ray
     import torch
 
-    runners, learners = config.num_env_runners, config.num_learners or 0
-    gpu = bool(config.num_gpus_per_learner)
-    if gpu and not (learners and on_cluster()) and not torch.cuda.is_available():
+    runners, learners = config.num_env_runners, config.num_learners
+    if config.num_gpus_per_learner and not (learners and on_cluster()) and not torch.cuda.is_available():
         hint = "; resources.learners=1 puts the learner on a node that has one" if on_cluster() else ""
         raise InputError(f"resources.gpu: torch {torch.__version__} finds no CUDA device on this machine{hint}")
     # Tune starts a trial only once it has reserved the trial's resources.
-    if ray.util.get_current_placement_group() is None:
-        counted, gpus = learners * on_cluster(), learners * gpu
-        asking = f"{runners} runners and {counted} learners" if counted else f"{runners} runners"
-        cpu_need = Need("CPU", runners + counted, f"resources: {asking} need a CPU each")
-        require(cpu_need, Need("GPU", gpus, f"resources.gpu: {gpus} learners need a GPU each"), wait=on_cluster())
+    if ray.util.get_current_placement_group() is not None:
+        return 0
+    runner = {"CPU": config.num_cpus_per_env_runner, **config.custom_resources_per_env_runner}
+    needs = [{kind: n for kind, n in runner.items() if n}] * runners + [config.learner_bundle] * learners
+    counts = {
+        "runners": runners,
+        "workers" if config.decentralized else "learners": learners * bool(config.learner_bundle),
+    }
+    asking = " and ".join(f"{count} {noun}" for noun, count in counts.items() if count)
+    return require(needs, f"resources: {asking} need", wait, queues=not on_cluster())
 
 
-def bundles(resources: Resources) -> list[dict[str, float]]:
+def bundles(resources: Resources) -> list[Bundle]:
     """What a trial reserves, in RLlib's order: its own process, its runners, its learners."""
-    plain = {"CPU": 1.0}
+    plain, learners = {"CPU": 1.0}, resources.learner_count
     learning = plain | {"GPU": 1.0} if resources.gpu else plain
-    return [plain if resources.learners else learning, *[plain] * resources.runners, *[learning] * resources.learners]
+    return [plain if learners else learning, *[plain] * resources.runner_count, *[learning] * learners]
 
 
 @contextmanager
-def ray_for_trials(asked: Iterable[Resources], parallel: int | None) -> Iterator[int]:
+def ray_for_trials(asked: Sequence[Resources], parallel: int | None) -> Iterator[int]:
     """Ray with enough for the largest trial. Yields the most trials at a time."""
     trials = [bundles(resources) for resources in asked]
-    most = {kind: max(sum(kind in bundle for bundle in trial) for trial in trials) for kind in ("CPU", "GPU")}
+    cpus, gpus = (max(sum(kind in bundle for bundle in trial) for trial in trials) for kind in ("CPU", "GPU"))
     prepare_ray()
     import ray
 
     is_shared = on_cluster() or ray.is_initialized()
-    with ray_session(most["CPU"] * (parallel or max(joblib.cpu_count() // most["CPU"], 1))):
-        reason = "resources: a trial needs {} {}s for its own process, runners and learners"
-        require(*(Need(kind, n, reason.format(n, kind)) for kind, n in most.items()), wait=is_shared)
+    with ray_session(cpus * (parallel or max(joblib.cpu_count() // cpus, 1))):
+        needs = [{"CPU": 1.0, "GPU": 1.0}] * gpus + [{"CPU": 1.0}] * (cpus - gpus)
+        asking = "resources: a trial's own process, runners and learners need"
+        require(needs, asking, max(resources.wait for resources in asked), queues=not is_shared)
         yield parallel or int(ray.cluster_resources()["CPU"]) // min(map(len, trials))

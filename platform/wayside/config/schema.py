@@ -116,10 +116,32 @@ class Resources(Settings):
     """The cap on live agents in each runner, which bounds its memory."""
     learners: int = Field(default=0, ge=0, le=256)
     """Processes that share each minibatch and average their gradients. With 0, the command's own process learns."""
+    workers: int = Field(default=0, ge=0, le=4096)
+    """Processes that each sample and learn, and exchange only gradients. Above 0, they replace the runners."""
     gpu: bool = False
-    """Whether each learner uses a CUDA device."""
+    """Whether each learner or worker uses a CUDA device."""
     runner_timeout: float = Field(default=60, gt=0)
     """The seconds after which a silent runner is replaced, unless fragments have lately taken a fifth as long."""
+    wait: float = Field(default=600, ge=0, le=1_000_000)
+    """The seconds that a cluster gets to make room for the run, by scaling up or as other work ends."""
+
+    @model_validator(mode="after")
+    def _one_way_to_learn(self) -> Self:
+        if self.workers and self.learners:
+            raise ValueError("workers learn for themselves, so leave learners at 0")
+        return self
+
+    @property
+    def is_decentralized(self) -> bool:
+        return self.workers > 0
+
+    @property
+    def runner_count(self) -> int:
+        return 0 if self.workers else self.runners
+
+    @property
+    def learner_count(self) -> int:
+        return self.workers or self.learners
 
 
 class Stop(Settings):

@@ -105,12 +105,13 @@ def on_ray(job: Job, tasks: int, workers: int | None, receive: Receiver) -> None
     """Ray repeats the tasks of a node that is lost."""
     import cloudpickle
 
-    from wayside.cluster.resources import Need, require
+    from wayside.cluster.resources import require
+    from wayside.config.schema import Resources
 
     with ray_session(1):
         import ray
 
-        require(Need("CPU", 1, "the episodes need a CPU"), wait=False)
+        require([{"CPU": 1}], "the episodes need", Resources().wait, queues=True)
         # As bytes, since Ray would hand out its arrays read-only, and Numba compiles anew for those.
         frozen, run = ray.put(cloudpickle.dumps(job)), ray.remote(_run_frozen)
         running = {run.remote(frozen, task): task for task in range(min(tasks, workers or tasks))}

@@ -4,7 +4,7 @@ import copy
 import math
 import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,26 +12,26 @@ import numpy as np
 from ray.exceptions import RayError
 from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_OPTIMIZER, COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
-from ray.rllib.core.columns import Columns
-from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, LEARNER_RESULTS
 
 from wayside.cluster.resources import check_resources
 from wayside.config import Experiment
 from wayside.config.schema import value_at
 from wayside.judging.statistics import metric_means
+from wayside.launcher import on_cluster
 from wayside.learning.algorithm_config import MAPPOConfig, PPOConfig
-from wayside.learning.columns import SEQUENCE_STARTS, Batch
+from wayside.learning.columns import Batch
 from wayside.learning.curriculum import Curriculum
 from wayside.learning.env_runner import Finished, Fragment, Request
 from wayside.learning.evaluation import evaluation_results
 from wayside.learning.footprint import check_memory
-from wayside.learning.learner import BatchFacts, Scheduled
+from wayside.learning.learner import BatchFacts, Scheduled, training_data
 from wayside.learning.metrics import Report
-from wayside.learning.results import episode_results, learner_results
+from wayside.learning.results import episode_results, learner_results, sources_and_scores
 from wayside.learning.rl_module import ActorCritic, actor_weights, updates_seen
-from wayside.learning.sampler import Sampler
+from wayside.learning.sampler import RunnerSampler, Sampler
 from wayside.learning.saving import SavingAlgorithm
+from wayside.learning.worker_sampler import WorkerSampler
 from wayside.policy import NetworkPolicy
 from wayside.policy.architecture import SHARED
 from wayside_envs.errors import InputError, RunError
@@ -51,21 +51,35 @@ class PPO(SavingAlgorithm):
     def setup(self, config: Any) -> None:
         self.started = time.monotonic()
         """When the budget of minutes began."""
+        self.is_interrupted: Callable[[], bool] = lambda: False
+        """Once this holds, no runner or learner is waited for."""
         self.experiment: Experiment = self.config.experiment
         self.architecture = self.config.architecture
         settings, stages = self.experiment.config, self.experiment.stages
         self.curriculum = Curriculum(settings.curriculum, [len(stage) for stage in stages], self.experiment.stage_names)
         self.decisions, self.env_steps, self._episode_count = 0, 0, 0
         self._latest_episodes: deque[Finished] = deque(maxlen=self.config.metrics_num_episodes_for_smoothing)
-        self._learners = max(self.config.num_learners, 1)
-        self._minibatch_size = (self.config.minibatch_size or self.config.total_train_batch_size) * self._learners
-        check_memory(self.architecture, self.config.total_train_batch_size, self._minibatch_size)
-        check_resources(self.config)
+        learners, batch_size = max(self.config.num_learners, 1), self.config.total_train_batch_size
+        self._minibatch_size = self.config.minibatch_size * learners if self.config.minibatch_size else batch_size
+        # No node of a cluster has to hold more than one worker's part.
+        parts = learners if self.config.decentralized and on_cluster() else 1
+        check_memory(self.architecture, batch_size // parts, self._minibatch_size // parts)
+        self.queued_seconds = check_resources(self.config, settings.resources.wait)
+        """Spent waiting for the cluster to have room, which the budget of minutes leaves out."""
+        self.started += self.queued_seconds
         super().setup(config)
+        if self.config.num_learners:
+            self.learner_group.pool.is_interrupted = lambda: self.is_interrupted()
 
     @cached_property
     def sampler(self) -> Sampler:
-        return Sampler(self.env_runner_group, self.config.sample_timeout_s, self._request)
+        sampler = (
+            WorkerSampler(self.learner_group, self._request)
+            if self.config.decentralized
+            else RunnerSampler(self.env_runner_group, self.config.sample_timeout_s, self._request)
+        )
+        sampler.is_interrupted = lambda: self.is_interrupted()
+        return sampler
 
     @property
     def seconds(self) -> float:
@@ -78,8 +92,7 @@ class PPO(SavingAlgorithm):
         try:
             result = super().step()
         except RayError as error:
-            # RLlib replaces runners by itself, but not learners.
-            what = "a learner was lost or failed" if self.config.num_learners else "Ray failed"
+            what = "a learner failed" if self.config.num_learners else "Ray failed"
             cause = str(error).strip().rpartition("\n")[2]
             raise RunError(f"{what}: {cause}") from error
         return {**result, "done": max(self.budget_shares()) == 1}
@@ -88,15 +101,17 @@ class PPO(SavingAlgorithm):
         start = time.perf_counter()
         fragments = self.sampler.collect(self.iteration)
         collected = time.perf_counter()
-        batches = _merged([fragment.batches for fragment in fragments], self._learners)
-        learning = {**self._lag(fragments), **self._learn(batches)} if batches else {}
-        learned = time.perf_counter()
+        batches = _merged([fragment.batches for fragment in fragments])
+        facts = _pooled(fragments) | {name: BatchFacts.of(batch) for name, batch in batches.items()}
+        lag = self._lag(fragments) if facts else {}
+        measures = self._learn(batches, facts) if facts else {}
+        learned, exchanging = time.perf_counter(), self._exchanging()
 
-        decisions = sum(len(batch[Columns.ACTIONS]) for batch in batches.values())
+        decisions = sum(own.rows for own in facts.values()) if measures else 0
         episodes = [episode for fragment in fragments for episode in fragment.episodes]
         env_steps = sum(fragment.env_steps for fragment in fragments)
         self.decisions, self.env_steps = self.decisions + decisions, self.env_steps + env_steps
-        self.curriculum.record([e.source for e in episodes], [e.metrics["score"] for e in episodes], decisions)
+        self.curriculum.record(*sources_and_scores(episodes), decisions)
         self.sampler.ask_through(self.iteration + 1)
         self._log_sampling(fragments, episodes, env_steps)
         self.report = Report(
@@ -104,14 +119,16 @@ class PPO(SavingAlgorithm):
             env_steps=env_steps,
             agent_steps=sum(fragment.agent_steps for fragment in fragments),
             live_agents=sum(fragment.live_agents for fragment in fragments),
-            episodes=[{**episode.metrics, "agents": episode.agents} for episode in episodes],
-            learning=learning,
+            episodes=[({**episode.metrics, "agents": episode.agents}, episode.weight) for episode in episodes],
+            learning=lag | measures,
             seconds={
                 "learning": learned - collected,
                 "waiting": collected - start,
                 "sampling": sum(fragment.seconds for fragment in fragments) / max(len(fragments), 1),
                 "simulating": sum(fragment.simulator_seconds for fragment in fragments) / max(len(fragments), 1),
+                **exchanging,
             },
+            runner_megabytes=[] if self._samples_here else [fragment.megabytes for fragment in fragments],
         )
         """Of the latest iteration, for TensorBoard."""
 
@@ -187,29 +204,47 @@ class PPO(SavingAlgorithm):
             self.env_runner_group.reset([])
         super().cleanup()
 
+    @property
+    def _samples_here(self) -> bool:
+        return not (self.config.num_env_runners or self.config.decentralized)
+
     def _request(self, iteration: int) -> Request:
-        decisions = math.ceil(self.config.total_train_batch_size / max(self.config.num_env_runners, 1))
+        config = self.config
+        samplers = config.num_learners if config.decentralized else max(config.num_env_runners, 1)
+        decisions = math.ceil(config.total_train_batch_size / samplers)
         teacher, progress = self.experiment.config.teacher, self.budget_shares()[0]
         share = value_at(teacher.acts, progress) if teacher and teacher.has_part_left(progress) else None
-        return Request(iteration, decisions, self.curriculum.weights(), self.learner_group.get_weights(), share)
+        weights = {} if config.decentralized else self.learner_group.get_weights()
+        return Request(iteration, decisions, self.curriculum.weights(), weights, share)
+
+    def _exchanging(self) -> dict[str, float]:
+        if not self.config.num_learners:
+            return {}
+        answers = self.learner_group.latest.values()
+        return {"exchanging": sum(answer.exchange_seconds for answer in answers) / max(len(answers), 1)}
 
     def _lag(self, fragments: list[Fragment]) -> dict[str, float]:
         """In updates: how old the runners' weights were at most, and how old the mean decision is."""
         version = updates_seen(self.learner_group.get_weights())
         lags = [version - fragment.version for fragment in fragments]
-        sizes = [sum(len(batch[Columns.ACTIONS]) for batch in fragment.batches.values()) for fragment in fragments]
+        sizes = [fragment.decisions for fragment in fragments]
         ages = np.dot(lags, sizes) + sum(fragment.ages for fragment in fragments)
         return {"policy_lag": max(lags), "decision_age": float(ages / sum(sizes))}
 
-    def _learn(self, batches: dict[str, Batch]) -> dict[str, float]:
+    def _learn(self, batches: dict[str, Batch], facts: dict[str, BatchFacts]) -> dict[str, float]:
+        """Returns nothing if the update was taken back, since a learner was lost."""
         scheduled = self.config.scheduled(self.budget_shares()[0], self.env_steps)
-        is_recurrent = SEQUENCE_STARTS in next(iter(batches.values()))
-        least_rows = self._learners * (self.architecture.network.sequence_length if is_recurrent else 1)
-        facts = {name: BatchFacts.of(batch, self._minibatch_size, least_rows) for name, batch in batches.items()}
-        sizes = {name: len(batch[Columns.ACTIONS]) for name, batch in batches.items()}
-        batch = MultiAgentBatch({name: SampleBatch(batch) for name, batch in batches.items()}, sum(sizes.values()))
-        results = self.learner_group.update(batch=batch, iteration=self.iteration, scheduled=scheduled, facts=facts)
-        by_policy = {name: metric_means([result[name] for result in results]) for name in sizes}
+        results = self.learner_group.update(
+            training_data=training_data(batches) if batches else None,
+            iteration=self.iteration,
+            scheduled=scheduled,
+            facts=facts,
+            minibatch_size=self._minibatch_size,
+        )
+        if not results:
+            return {}
+        sizes = {name: own.rows for name, own in facts.items()}
+        by_policy = {name: metric_means([result[name] for result in results if name in result]) for name in sizes}
         # oneDNN's ReLU turns NaN into 0, so the loss alone can look sound.
         weights = [array for state in self.learner_group.get_weights().values() for array in state.values()]
         losses = [value for result in results for own in result.values() for value in own.values()]
@@ -230,6 +265,8 @@ class PPO(SavingAlgorithm):
             mean(f.return_variance for f in facts.values()),
         )
         measures["explained_variance"] = 1 - unexplained / variance if variance else 0.0
+        if self.config.num_learners:
+            measures["learners"] = len(results)
         taught = self.experiment.config.teacher is not None
         return measures | {
             name: value
@@ -238,11 +275,11 @@ class PPO(SavingAlgorithm):
         }
 
     def _log_sampling(self, fragments: list[Fragment], episodes: list[Finished], env_steps: int) -> None:
-        self._latest_episodes += episodes
-        self._episode_count += len(episodes)
+        self._latest_episodes += [episode for episode in episodes if episode.weight == 1]
+        self._episode_count += (count := sum(episode.weight for episode in episodes))
         self.metrics.aggregate([fragment.logged for fragment in fragments], key=ENV_RUNNER_RESULTS)
         sampling = episode_results(self._latest_episodes) | {
-            "num_episodes": len(episodes),
+            "num_episodes": count,
             "num_episodes_lifetime": self._episode_count,
             "num_env_steps_sampled": env_steps,
             "num_env_steps_sampled_lifetime": self.env_steps,
@@ -267,13 +304,19 @@ def algorithm_config(experiment: Experiment) -> PPOConfig:
     return (MAPPOConfig() if experiment.config.algorithm == "mappo" else PPOConfig()).for_experiment(experiment)
 
 
-def _merged(parts: Sequence[dict[str, Batch]], learners: int) -> dict[str, Batch]:
-    """Leaves out a policy that has too few decisions to give each learner one."""
+def _merged(parts: Sequence[dict[str, Batch]]) -> dict[str, Batch]:
     merged = {}
     for name in sorted({name for part in parts for name in part}):
         batches = [part[name] for part in parts if name in part]
         merged[name] = {column: np.concatenate([batch[column] for batch in batches]) for column in batches[0]}
-    return {name: batch for name, batch in merged.items() if len(batch[Columns.ACTIONS]) >= learners}
+    return merged
+
+
+def _pooled(fragments: list[Fragment]) -> dict[str, BatchFacts]:
+    """Of the batches that stayed with their workers."""
+    parts = [fragment.facts for fragment in fragments if fragment.facts]
+    names = sorted({name for part in parts for name in part})
+    return {name: BatchFacts.pooled([part[name] for part in parts if name in part]) for name in names}
 
 
 def _shapes(modules: dict[str, dict[str, np.ndarray]]) -> set[tuple[str, str, tuple[int, ...]]]:

@@ -12,6 +12,7 @@ import gymnasium
 import numpy as np
 from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.core.learner.learner_group import LearnerGroup
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
@@ -22,7 +23,7 @@ from wayside.launcher import on_cluster
 from wayside.learning.env_runner import ArrayRunner
 from wayside.learning.episodes import HOOKS
 from wayside.learning.learner import ArrayLearner, Scheduled
-from wayside.learning.learner_group import LoopbackLearnersConfig
+from wayside.learning.learner_group import ElasticLearnerGroup
 from wayside.learning.rl_module import ActorCritic
 from wayside.learning.seeds import Purpose, stream
 from wayside.policy.architecture import Architecture, Network
@@ -49,9 +50,10 @@ LEARNING_KEYS = {
 }
 """RLlib's attributes, and the keys under `learning` that set them."""
 RESOURCE_KEYS = {
-    "num_env_runners": "runners",
+    "num_env_runners": "runner_count",
     "num_envs_per_env_runner": "scenes",
-    "num_learners": "learners",
+    "num_learners": "learner_count",
+    "decentralized": "is_decentralized",
     "num_gpus_per_learner": "gpu",
     "sample_timeout_s": "runner_timeout",
 }
@@ -68,7 +70,7 @@ HONOURED = {
     *("env", "env_config", "callbacks", "train_batch_size_per_learner", "model_config", "learner_class"),
     *("num_cpus_per_env_runner", "num_cpus_per_learner", "num_cpus_for_main_process", "placement_strategy"),
     *("custom_resources_per_env_runner", "custom_resources_per_learner", "custom_resources_for_main_process"),
-    *("local_gpu_idx", "torch_ddp_kwargs", "max_num_env_runner_restarts", "env_runner_health_probe_timeout_s"),
+    *("local_gpu_idx", "max_num_env_runner_restarts", "env_runner_health_probe_timeout_s"),
     *("metrics_num_episodes_for_smoothing", "log_level", "log_sys_usage", "held_experiment", "class"),
 }
 """As `to_dict` names them. Any other setting has to keep its default."""
@@ -89,7 +91,7 @@ class _Held:
         return self.experiment.name
 
 
-class PPOConfig(LoopbackLearnersConfig):
+class PPOConfig(AlgorithmConfig):
     """Starts with Wayside's defaults. `for_experiment` or `environment` says what to learn."""
 
     centralized_critic: ClassVar[bool] = False
@@ -105,6 +107,8 @@ class PPOConfig(LoopbackLearnersConfig):
     num_env_runners: int
     num_envs_per_env_runner: int
     num_learners: int
+    decentralized: bool
+    env_runner_cls: Any
     evaluation_duration: Any
 
     def __init__(self, algo_class: type["PPO"] | None = None) -> None:
@@ -141,6 +145,13 @@ class PPOConfig(LoopbackLearnersConfig):
         for name in [name for name in settings if name not in _BASE_TRAINING]:
             setattr(self, name, settings.pop(name))
         return super().training(**settings)
+
+    def learners(self, *, decentralized: bool | None = None, **settings: Any) -> Self:
+        """With `decentralized`, each learner samples for itself, and there are no runners."""
+        if decentralized is not None:
+            self.decentralized = decentralized
+            self.num_env_runners = 0 if decentralized else self.num_env_runners
+        return super().learners(**settings)
 
     def validate(self) -> None:
         if not self.in_evaluation:
@@ -189,6 +200,13 @@ class PPOConfig(LoopbackLearnersConfig):
         actions = gymnasium.spaces.Box(-1, 1, (count,)) if spec.continuous else gymnasium.spaces.Discrete(count)
         return gymnasium.spaces.Box(-np.inf, np.inf, (spec.observation_size,)), actions
 
+    @property
+    def learner_bundle(self) -> dict[str, float]:
+        """What each remote learner takes from the cluster."""
+        gpus, cpus = self.num_gpus_per_learner, self.num_cpus_per_learner
+        needs = {"CPU": int(not gpus) if cpus == "auto" else cpus, "GPU": gpus}
+        return {kind: amount for kind, amount in (needs | (self.custom_resources_per_learner or {})).items() if amount}
+
     def scheduled(self, progress: float, env_steps: int) -> Scheduled:
         """RLlib's own schedules go by steps of the environment, and ours by the share of the budget."""
         values = []
@@ -218,6 +236,11 @@ class PPOConfig(LoopbackLearnersConfig):
     def get_default_learner_class(self) -> type[ArrayLearner]:
         return ArrayLearner
 
+    def build_learner_group(self, *, rl_module_spec: Any = None, **kwargs: Any) -> LearnerGroup:
+        if self.num_learners:
+            return ElasticLearnerGroup(self, rl_module_spec or self.get_multi_rl_module_spec())
+        return super().build_learner_group(rl_module_spec=rl_module_spec, **kwargs)
+
     def build_algo(self, *args: Any, **kwargs: Any) -> "PPO":
         return cast("PPO", super().build_algo(*args, **kwargs))
 
@@ -226,7 +249,7 @@ class PPOConfig(LoopbackLearnersConfig):
             for attribute, key in keys.items():
                 setattr(self, attribute, getattr(settings, key))
         # RLlib counts a minibatch for each learner.
-        self.minibatch_size = math.ceil(learning.minibatch_size / max(resources.learners, 1))
+        self.minibatch_size = math.ceil(learning.minibatch_size / max(resources.learner_count, 1))
         self.num_gpus_per_learner, self.evaluation_duration = int(resources.gpu), validation.episodes
         # Our own local Ray counts only runners, and leaves the sharing of cores to the system.
         self.num_cpus_per_learner = int(on_cluster())
@@ -273,6 +296,8 @@ class PPOConfig(LoopbackLearnersConfig):
         document = Document.of("the config, in the words of a YAML file's `learning`", values)
         with document.checking(Learning, ()):
             Learning.model_validate(document.data)
+        if self.decentralized and (self.num_env_runners or not self.num_learners):
+            raise InputError("decentralized: the learners sample, so it needs num_learners above 0 and no runners")
         if self.architecture.network.critic_agents and not self.centralized_critic:
             raise InputError("critic_agents: has no effect on PPO; use MAPPOConfig")
 

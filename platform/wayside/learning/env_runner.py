@@ -1,6 +1,7 @@
 """An RLlib EnvRunner that plays a batched simulator and returns columns that are ready to learn from."""
 
 import logging
+import math
 import time
 import traceback
 from collections.abc import Callable
@@ -20,6 +21,8 @@ from ray.rllib.utils import force_list
 from wayside.learning.columns import LABELLED, LABELS, MEMORY, OWN_CHOICE, Batch
 from wayside.learning.draw import draw_actions, draw_continuous
 from wayside.learning.episodes import HOOKS, Episodes
+from wayside.learning.footprint import resident_megabytes
+from wayside.learning.learner import BatchFacts
 from wayside.learning.rl_module import updates_seen
 from wayside.learning.rollout import EPISODE, VERSION, Rollout
 from wayside.learning.scene_agents import SceneAgents
@@ -48,21 +51,26 @@ class Request(NamedTuple):
     """Of the decisions, those that the teacher takes. None once the teacher has no part left in the run."""
     restarts: int = 0
     """When this changes, the runner abandons the episodes in progress."""
+    seconds: float = math.inf
+    """After this long, the runner makes do with fewer decisions."""
 
 
 class Finished(NamedTuple):
     """An episode of training."""
 
     source: int
-    agents: int
+    agents: float
     metrics: dict[str, float]
     total_return: float
-    steps: int
+    steps: float
+    weight: int = 1
+    """Above 1, these are the means of that many episodes."""
 
 
 class Fragment(NamedTuple):
     batches: dict[str, Batch]
     """The decisions whose outcome became known, by policy id."""
+    decisions: int
     episodes: list[Finished]
     env_steps: int
     agent_steps: int
@@ -75,6 +83,10 @@ class Fragment(NamedTuple):
     """The updates that its decisions waited for their outcome, summed."""
     logged: dict[str, Any]
     """What callbacks gave the runner's `MetricsLogger`."""
+    megabytes: float
+    """The resident size of its process."""
+    facts: dict[str, BatchFacts] | None = None
+    """In place of the batches, where those stay with the learner that sampled them."""
 
 
 class ArrayRunner(EnvRunner):
@@ -145,11 +157,14 @@ class ArrayRunner(EnvRunner):
             if not env_steps and len(episodes) > MOST_IDLE_EPISODES:
                 cause = f"no agent had a choice to make in {MOST_IDLE_EPISODES:,} episodes; check the scenarios"
                 raise InputError(cause)
+            if self._rollout.ready and time.perf_counter() - start > request.seconds:
+                break
         batches, versions = self._rollout.close()
         if "on_sample_end" in self._hooks:
             self._hooks["on_sample_end"](samples=batches)
         return Fragment(
             batches=batches,
+            decisions=len(versions),
             episodes=episodes,
             env_steps=env_steps,
             agent_steps=self.env.agent_steps - steps_before,
@@ -159,6 +174,7 @@ class ArrayRunner(EnvRunner):
             version=version,
             ages=int((version - versions).sum()),
             logged=self.metrics.reduce(),
+            megabytes=resident_megabytes(),
         )
 
     def _act(self, rows: Rows, teacher_share: float | None, rng: np.random.Generator) -> tuple[Rows, Batch]:

@@ -1,4 +1,4 @@
-"""Whether a batch can fit in memory."""
+"""Whether a batch can fit in memory, and how much a process holds."""
 
 from pathlib import Path
 
@@ -26,6 +26,10 @@ def check_memory(architecture: Architecture, batch_size: int, minibatch_size: in
             f"learning.batch_size: {batch_size:,} decisions of {row:,} bytes each, in minibatches of "
             f"{minibatch_size:,}, need about {needed / 1e9:,.1f} GB, and this machine has {present / 1e9:,.1f}"
         )
+
+
+def resident_megabytes() -> float:
+    return psutil.Process().memory_info().rss / 1e6
 
 
 def _memory_limit() -> int:

@@ -1,7 +1,7 @@
 """An RLlib Learner with PPO's loss and as little as possible around each gradient step."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -9,33 +9,48 @@ import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.core.learner.training_data import TrainingData
+from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from torch import Tensor
 
-from wayside.learning.columns import LABELLED, LABELS, OWN_CHOICE, SEQUENCE_STARTS, STEP_SIZES
+from wayside.learning.columns import LABELLED, LABELS, OWN_CHOICE, SEQUENCE_STARTS, STEP_SIZES, Batch
 from wayside.learning.networks.mlp import MASK
 from wayside.learning.rl_module import ActorCritic
 from wayside.learning.seeds import Purpose, stream
 
 MEASURES = ("policy_loss", "value_loss", "entropy", "kl", "clipped_share", "total_loss")
 IMITATION_LOSS = "imitation_loss"
+NO_DECISIONS = dict.fromkeys([Columns.ACTIONS, Columns.ADVANTAGES, Columns.VALUE_TARGETS], np.zeros(0, np.float32))
+
+Summing = Callable[[np.ndarray], None]
+"""Replaces an array with its sum over all learners."""
 
 
 class BatchFacts(NamedTuple):
     """Taken over one policy's whole batch, so that learners which each hold a shard of it stay alike."""
 
-    minibatches: int
+    rows: int
     advantage_mean: float
     advantage_std: float
     return_mean: float
     return_variance: float
 
     @classmethod
-    def of(cls, batch: Mapping[str, np.ndarray], minibatch_size: int, least_rows: int = 1) -> "BatchFacts":
-        """With `least_rows` in a minibatch, every learner has a row or a sequence in it."""
+    def of(cls, batch: Mapping[str, np.ndarray]) -> "BatchFacts":
         advantages, returns = batch[Columns.ADVANTAGES], batch[Columns.VALUE_TARGETS]
         statistics = advantages.mean(), advantages.std(), returns.mean(), returns.var()
-        minibatches = min(round(len(returns) / minibatch_size), len(returns) // least_rows)
-        return cls(max(1, minibatches), *map(float, statistics))
+        return cls(len(returns), *map(float, statistics))
+
+    @classmethod
+    def pooled(cls, parts: Collection["BatchFacts"]) -> "BatchFacts":
+        """Of the batch that the parts would make together."""
+        rows, advantage_means, advantage_stds, return_means, return_variances = np.array([*parts]).T
+
+        def moments(means: np.ndarray, variances: np.ndarray) -> tuple[float, float]:
+            mean = np.average(means, weights=rows)
+            return float(mean), float(np.average(variances + (means - mean) ** 2, weights=rows))
+
+        mean, variance = moments(advantage_means, advantage_stds**2)
+        return cls(int(rows.sum()), mean, math.sqrt(variance), *moments(return_means, return_variances))
 
 
 class Scheduled(NamedTuple):
@@ -67,14 +82,24 @@ class ArrayLearner(TorchLearner):
         iteration: int,
         scheduled: Scheduled,
         facts: dict[str, BatchFacts],
+        minibatch_size: int,
+        index: int = 0,
+        all_reduce: Summing | None = None,
         **kwargs: Any,
     ) -> dict[str, dict[str, float]]:
-        """Learn from a batch, and return each policy's `MEASURES` over it."""
+        """Learn from a batch, and return each policy's `MEASURES` over it.
+
+        With `all_reduce`, the data is this learner's part of what `facts` and `minibatch_size` describe. It takes every
+        step with the others, also where it has no decisions to add.
+        """
         assert training_data.batch is not None
-        self._scheduled = scheduled
-        rng = stream(self.config.run_seed, Purpose.SHUFFLING, self._learner_index, iteration)
+        self._scheduled, self._minibatch_size, self._all_reduce = scheduled, minibatch_size, all_reduce
+        rng = stream(self.config.run_seed, Purpose.SHUFFLING, index, iteration)
         batches = training_data.batch.policy_batches
-        return {name: self._update_policy(name, batch, facts[name], rng) for name, batch in batches.items()}
+        measures = {
+            name: self._update_policy(name, batches.get(name, NO_DECISIONS), facts[name], rng) for name in facts
+        }
+        return {name: own for name, own in measures.items() if own}
 
     def _update_policy(
         self, name: str, batch: Mapping[str, np.ndarray], facts: BatchFacts, rng: np.random.Generator
@@ -90,19 +115,25 @@ class ArrayLearner(TorchLearner):
         networks.track_returns(facts.return_mean, facts.return_variance)
         columns[Columns.VALUE_TARGETS] = networks.normalize(columns[Columns.VALUE_TARGETS])
 
+        # With a memory, a minibatch needs room for a whole sequence.
+        least_rows = networks.architecture.network.sequence_length if networks.memory_size else 1
+        count = max(1, min(round(facts.rows / self._minibatch_size), facts.rows // least_rows))
         self._measured = []
         for _ in range(self.config.num_epochs):
-            for rows, more in minibatches(batch, facts.minibatches, rng):
-                indices = torch.as_tensor(rows, device=self._device)
-                minibatch = {key: column.index_select(0, indices) for key, column in columns.items()} | more
-                # `forward_train` would also walk through all layers, to put each in training mode.
-                loss = self.compute_loss_for_module(batch=minibatch, fwd_out=module._forward_train(minibatch))
+            for rows, more in minibatches(batch, count, rng):
                 optimizer.zero_grad()
-                loss.backward()
+                if len(rows):
+                    indices = torch.as_tensor(rows, device=self._device)
+                    minibatch = {key: column.index_select(0, indices) for key, column in columns.items()} | more
+                    # `forward_train` would also walk through all layers, to put each in training mode.
+                    self.compute_loss_for_module(batch=minibatch, fwd_out=module._forward_train(minibatch)).backward()
+                if self._all_reduce and not average_gradients(parameters, len(rows), self._all_reduce):
+                    continue
                 if self.config.grad_clip is not None:
                     torch.nn.utils.clip_grad_norm_(parameters, self.config.grad_clip, foreach=True)
                 optimizer.step()
-        return dict(zip((*MEASURES, IMITATION_LOSS), torch.stack(self._measured).mean(dim=0).tolist(), strict=False))
+        means = torch.stack(self._measured).mean(dim=0).tolist() if self._measured else []
+        return dict(zip((*MEASURES, IMITATION_LOSS), means, strict=False))
 
     def compute_loss_for_module(self, *, batch: dict[str, Any], fwd_out: dict[str, Any], **kwargs: Any) -> Tensor:
         actions, clip, scheduled = batch[Columns.ACTIONS], self.config.clip_param, self._scheduled
@@ -129,6 +160,28 @@ class ArrayLearner(TorchLearner):
         return loss
 
 
+def training_data(batches: Mapping[str, Batch]) -> TrainingData:
+    rows = sum(len(batch[Columns.ACTIONS]) for batch in batches.values())
+    return TrainingData(batch=MultiAgentBatch({name: SampleBatch(batch) for name, batch in batches.items()}, rows))
+
+
+def average_gradients(parameters: Collection[Any], rows: int, all_reduce: Summing) -> bool:
+    """In one message, with each learner weighted by its rows. Returns whether any had some."""
+    learned = [parameter for parameter in parameters if parameter.requires_grad]
+    for parameter in learned:
+        if parameter.grad is None:
+            parameter.grad = torch.zeros_like(parameter)
+    gradients = [parameter.grad for parameter in learned]
+    parts = [*(gradient.reshape(-1) for gradient in gradients), gradients[0].new_ones(1)]
+    message = torch.cat(parts).float().mul_(rows).cpu()
+    all_reduce(message.numpy())
+    total = message[-1].item()
+    means = message.div_(total or 1).to(gradients[0].device).split([len(part) for part in parts])
+    for gradient, mean in zip(gradients, means, strict=False):
+        gradient.copy_(mean.view(gradient.shape))
+    return total > 0
+
+
 def minibatches(
     batch: Mapping[str, np.ndarray], count: int, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, dict[str, Tensor]]]:
@@ -142,7 +195,7 @@ def minibatches(
     lengths = np.diff(starts, append=size)
     for drawn in np.array_split(rng.permutation(len(starts)), count):
         sequences = drawn[np.argsort(-lengths[drawn], kind="stable")]
-        steps = np.arange(lengths[sequences[0]])[:, None]
+        steps = np.arange(lengths[sequences].max(initial=0))[:, None]
         reached = steps < lengths[sequences]
         yield (starts[sequences] + steps)[reached], {STEP_SIZES: torch.from_numpy(reached.sum(axis=1))}
 

@@ -1,111 +1,163 @@
-"""Learners that share one machine, and listen on nothing but loopback.
+"""Remote learners that go on when one of them is lost or silent, and take it back when it returns."""
 
-Ray Train has them meet at torch's TCPStore, which listens on every interface. Here they meet in a file.
-"""
+import copy
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-import os
-import tempfile
-from datetime import timedelta
-from pathlib import Path
-from typing import Any
-
+import numpy as np
 import ray
-import torch.distributed
-from ray.rllib.algorithms import AlgorithmConfig
-from ray.rllib.core.learner.learner_group import LearnerGroup, RLlibBackendExecutor
-from ray.rllib.utils.actor_manager import FaultTolerantActorManager
-from ray.train.torch import TorchConfig
+from ray.exceptions import RayError
+from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_METRICS_LOGGER
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.learner.learner_group import LearnerGroup
+from ray.rllib.core.learner.training_data import TrainingData
+from ray.rllib.utils.actor_manager import RemoteCallResults, ResultOrError
 
-from wayside.launcher import LOOPBACK_ADDRESSES, loopback_interface
+from wayside.learning.all_reduce import PeerLostError, invitations
+from wayside.learning.columns import Batch
+from wayside.learning.learner_pool import LearnerPool, Member
+from wayside.learning.patience import OUTAGE_SECONDS, STARTING_SECONDS
+from wayside.learning.remote_learner import Learned
 from wayside_envs.errors import RunError
 
+if TYPE_CHECKING:
+    from wayside.learning.algorithm_config import PPOConfig
 
-class LoopbackLearnersConfig(AlgorithmConfig):
-    """On a Ray that has one node, on loopback, the learners stay there too. Anywhere else they are RLlib's own."""
+logger = logging.getLogger(__name__)
 
-    def build_learner_group(
-        self, *, env: Any = None, spaces: Any = None, rl_module_spec: Any = None, placement_group: Any = None
-    ) -> LearnerGroup:
-        spec = rl_module_spec or self.get_multi_rl_module_spec(env=env, spaces=spaces)
-        if self.num_learners and _is_on_loopback():
-            return _LoopbackLearnerGroup(self.copy(), spec, placement_group)
-        return super().build_learner_group(rl_module_spec=spec, placement_group=placement_group)
-
-
-def _is_on_loopback() -> bool:
-    addresses = [node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]]
-    return len(addresses) == 1 and addresses[0] in LOOPBACK_ADDRESSES
+PEER_SHARE = 1 / 4
+"""Of `sample_timeout_s`, how long a learner waits for another's gradients. It doubles with each update that fails."""
+GRACE_SECONDS = 5
+"""Learners end an update together, so this long after the first, the others count as silent."""
+MOST_FAILURES = 4
+"""Updates that may fail in a row."""
 
 
-def _unknown_ray(cause: str) -> RunError:
-    return RunError(
-        f"resources.learners: cannot be kept on loopback with Ray {ray.__version__}, since {cause}; "
-        "set it to 0, or install an earlier Ray"
-    )
+class ElasticLearnerGroup(LearnerGroup):
+    """RLlib's own remote learners cannot lose a member, and meet at a port on every interface.
 
+    To RLlib this is a group with one local learner. That one never learns: it holds the state after the latest whole
+    update, which is what a newcomer gets, and what all go back to if an update fails.
+    """
 
-class _NoLearner:
-    def __init__(self, **_: Any) -> None:
-        pass
-
-    def build(self) -> None:
-        pass
-
-
-class _LoopbackLearnerGroup(LearnerGroup):
-    """LearnerGroup has no setting for its backend, so it is built without learners, and then given ours."""
-
-    def __init__(self, config: Any, module_spec: Any, placement_group: Any) -> None:
-        empty = config.copy(copy_frozen=False).learners(num_learners=0, learner_class=_NoLearner)
-        super().__init__(config=empty, module_spec=module_spec)
-        if missing := {"_learner", "_workers", "_worker_manager"} - vars(self).keys():
-            raise _unknown_ray(f"its LearnerGroup has no {min(missing)}")
-        self.config, self._learner = config.copy(copy_frozen=False), None
-        gpus = max(config.num_gpus_per_learner, 0)
-        cpus = int(not gpus) if config.num_cpus_per_learner == "auto" else config.num_cpus_per_learner
-        executor = self._backend_executor = RLlibBackendExecutor(
-            backend_config=_FileConfig(backend="nccl" if gpus else "gloo"),
-            num_workers=config.num_learners,
-            resources_per_worker={"CPU": cpus, "GPU": gpus, **(config.custom_resources_per_learner or {})},
-            max_retries=0,
-        )
-        # Before any learner starts, since Ray's own backend would listen everywhere.
-        if not isinstance(getattr(executor, "_backend", None), _FileBackend):
-            raise _unknown_ray("it did not take Wayside's backend")
-        executor.set_placement_group(placement_group)
-        executor.start(train_cls=config.learner_class, train_cls_kwargs={"config": config, "module_spec": module_spec})
-        self._workers = [worker.actor for worker in executor.worker_group.workers]
-        for index, worker in enumerate(self._workers):
-            place = worker._set_learner_index_and_placement_group
-            ray.get(place.remote(learner_index=index, placement_group=placement_group))
-        ray.get([worker.build.remote() for worker in self._workers])
-        self._worker_manager = FaultTolerantActorManager(
-            self._workers, max_remote_requests_in_flight_per_actor=config.max_requests_in_flight_per_learner
-        )
-
-
-class _FileConfig(TorchConfig):
-    @property
-    def backend_cls(self) -> type:
-        return _FileBackend
-
-
-class _FileBackend(TorchConfig().backend_cls):  # type: ignore[misc]
-    share_cuda_visible_devices = False
-
-    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="wayside-learners-", ignore_cleanup_errors=True)
-        file, count = Path(self._folder.name, "store"), len(worker_group)
-        ray.get([worker_group.execute_single_async(i, _join, file, i, count, backend_config) for i in range(count)])
-
-    def on_shutdown(self, worker_group: Any, backend_config: TorchConfig) -> None:
+    def __init__(self, config: "PPOConfig", module_spec: Any) -> None:
+        local = config.copy(copy_frozen=False).learners(num_learners=0, num_gpus_per_learner=0)
+        super().__init__(config=local, module_spec=module_spec)
+        self.pool = LearnerPool(config, module_spec)
+        self.chosen: list[Member] | None = None
+        """Who takes part in the next update. If None, all that are idle."""
+        self.latest: dict[Member, Learned] = {}
+        """The answers to the latest update, if it was whole."""
+        self._linked: list[Member] = []
+        self._version, self._stored_state, self._failures, self._size = 0, None, 0, config.num_learners
         try:
-            super().on_shutdown(worker_group, backend_config)
-        finally:
-            self._folder.cleanup()
+            self._wait_for_all()
+        except BaseException:
+            self.shutdown()
+            raise
+
+    def __len__(self) -> int:
+        return len(self.pool.members)
+
+    def update(self, *, training_data: TrainingData | None = None, **arguments: Any) -> list[dict[str, Any]]:  # type: ignore[override]
+        """Each learner's measures, or nothing if one was lost. Without data, each learns from what it sampled."""
+        self.latest, members = {}, self._idle() if self.chosen is None else self.chosen
+        if not members:
+            return []
+        if len(members) != self._size:
+            self._size = len(members)
+            logger.warning(f"Training goes on with {len(members)} of {len(self)} {self.pool.noun}s")
+        invited = [None] * len(members) if members == self._linked else self._invitations(members)
+        batches = training_data.batch.policy_batches if training_data and training_data.batch else None
+        for rank, member in enumerate(members):
+            shard = None if batches is None else _shard(batches, rank, len(members))
+            member.ask("learn", self.state_for(member), invited[rank], shard, arguments)
+            member.version = None
+        self._linked = []
+        self.pool.wait(members, for_all=False)
+        self.pool.wait(members, GRACE_SECONDS)
+        if not all(isinstance(member.answer, Learned) for member in members):
+            self._note_failure(members)
+            return []
+        self.latest = {member: member.answer for member in members}
+        self.set_state({COMPONENT_LEARNER: copy.deepcopy(members[0].answer.state)})
+        for member in members:
+            member.version = self._version
+        self._linked, self._failures = members, 0
+        return [learned.measures for learned in self.latest.values()]
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        self._version, self._stored_state = self._version + 1, None
+
+    def state_for(self, member: Member) -> Any:
+        """What to send with the member's next call: None if it is up to date. It then counts as such."""
+        if member.version == self._version:
+            return None
+        if self._stored_state is None:
+            state = self.get_state(not_components=f"{COMPONENT_LEARNER}/{COMPONENT_METRICS_LOGGER}")
+            self._stored_state = ray.put(state[COMPONENT_LEARNER])
+        member.version = self._version
+        return self._stored_state
+
+    def foreach_learner(  # type: ignore[override]
+        self, func: Callable[..., Any], *, timeout_seconds: float | None = None, **kwargs: Any
+    ) -> RemoteCallResults:
+        """On those of the latest update, or else on all that are idle. If none answers, on the local one."""
+        members = [member for member in self._linked if member in self.pool.members] or self.pool.idle
+        calls = {own.actor.apply.remote(self.state_for(own), partial(func, **kwargs)): own for own in members}
+        timeout = timeout_seconds or self.config.sample_timeout_s
+        ready = ray.wait([*calls], num_returns=len(calls), timeout=timeout)[0] if calls else []
+        results = RemoteCallResults()
+        for call in ready:
+            try:
+                results.add_result(calls[call].index, ResultOrError(result=ray.get(call)), "")
+            except RayError as error:
+                results.add_result(calls[call].index, ResultOrError(error=error), "")
+        return results if ready else super().foreach_learner(func, **kwargs)
+
+    def shutdown(self) -> None:
+        if hasattr(self, "pool") and ray.is_initialized():
+            self.pool.close()
+        super().shutdown()
+
+    def _wait_for_all(self) -> None:
+        """So that a run begins at its full size, and one without faults does not depend on timing."""
+        self.pool.wait([*self.pool.members], STARTING_SECONDS)
+        if not self.pool.idle:
+            raise RunError(f"no {self.pool.noun} could be started; Ray's logs on the nodes may say why")
+
+    def _idle(self) -> list[Member]:
+        self.pool.poll()
+        for _ in range(OUTAGE_SECONDS):
+            if self.pool.idle or self.pool.is_interrupted():
+                return self.pool.idle
+            self.pool.wait([*self.pool.members], 1)
+        raise RunError(f"all learners are lost, and none came back in {OUTAGE_SECONDS} seconds")
+
+    def _invitations(self, members: list[Member]) -> list[Any]:
+        nodes, addresses = zip(*(member.location for member in members), strict=True)
+        timeout = self.config.sample_timeout_s
+        return invitations(nodes, addresses, timeout and timeout * PEER_SHARE * 2**self._failures)
+
+    def _note_failure(self, members: list[Member]) -> None:
+        if self.pool.is_interrupted():
+            return
+        causes = [member.answer for member in members if isinstance(member.answer, PeerLostError)]
+        cause = causes[0] if causes else f"a lost {self.pool.noun}"
+        self._failures += 1
+        if self._failures == MOST_FAILURES:
+            raise RunError(f"{MOST_FAILURES} updates in a row have failed, the last because of {cause}")
+        logger.warning(f"An update was taken back because of {cause}")
 
 
-def _join(file: Path, rank: int, count: int, config: TorchConfig) -> None:
-    os.environ |= dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], loopback_interface())
-    store, timeout = torch.distributed.FileStore(str(file), count), timedelta(seconds=config.timeout_s)
-    torch.distributed.init_process_group(config.backend, store=store, rank=rank, world_size=count, timeout=timeout)
+def _shard(batches: Mapping[str, Mapping[str, np.ndarray]], rank: int, count: int) -> dict[str, Batch]:
+    """A learner's part of each policy's batch, if it gets one."""
+    shards = {}
+    for name, batch in batches.items():
+        start, end = (len(batch[Columns.ACTIONS]) * place // count for place in (rank, rank + 1))
+        if end > start:
+            shards[name] = {key: batch[key][start:end] for key in batch}
+    return shards

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
 from ray.rllib.utils.metrics import (
     EPISODE_LEN_MEAN,
     EPISODE_RETURN_MAX,
@@ -27,6 +28,17 @@ def episode_results(episodes: Collection[Finished]) -> dict[str, float]:
     ]
     extremes = {EPISODE_RETURN_MIN: min(returns, default=math.nan), EPISODE_RETURN_MAX: max(returns, default=math.nan)}
     return dict.fromkeys(["score", EPISODE_RETURN_MEAN, EPISODE_LEN_MEAN], math.nan) | metric_means(own) | extremes
+
+
+def sources_and_scores(episodes: Collection[Finished]) -> tuple[np.ndarray, np.ndarray]:
+    """One of each for every episode. The copies of a mean are spread out, so that any stretch is a fair sample."""
+    weights = np.array([episode.weight for episode in episodes], np.int64)
+    owners = np.repeat(np.arange(len(weights)), weights)
+    copies = np.arange(len(owners)) - (np.cumsum(weights) - weights)[owners]
+    owners = owners[np.argsort((copies + 0.5) / weights[owners], kind="stable")]
+    return np.array([own.source for own in episodes])[owners], np.array([own.metrics["score"] for own in episodes])[
+        owners
+    ]
 
 
 def learner_results(measures: Mapping[str, float], facts: BatchFacts, scheduled: Scheduled) -> dict[str, Any]:

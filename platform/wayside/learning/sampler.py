@@ -2,46 +2,76 @@
 
 import logging
 import time
-from collections import deque
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import ray
 
 from wayside.learning.env_runner import Fragment, Request
+from wayside.learning.patience import OUTAGE_SECONDS, POLL_SECONDS, Patience
 from wayside_envs.errors import RunError
 
 logger = logging.getLogger(__name__)
 
 LAG = 1
 """With remote runners, the updates between the weights that sample a batch and those that learn from it."""
-OUTAGE_SECONDS = 600
-"""How long a run waits for a node when all its runners are gone."""
-SLOWNESS = 5
-"""A runner may take this many times as long as the slowest of the latest fragments."""
-STARTING_SECONDS = 300
-"""What a runner may take on top of that for its first fragment, for which it may have to compile."""
-POLL_SECONDS = 0.2
 
 
-class Sampler:
-    def __init__(self, runners: Any, timeout: float | None, request: Callable[[int], Request]) -> None:
-        """`runners` is an `EnvRunnerGroup`, and `request` says what to ask for in an iteration."""
-        self._runners, self._timeout, self._request = runners, timeout, request
+class Sampler(ABC):
+    noun: ClassVar[str]
+
+    def __init__(self, request: Callable[[int], Request]) -> None:
+        """`request` says what to ask for in an iteration."""
+        self._request, self._restarts, self._last_fragment = request, 0, time.monotonic()
         self.is_interrupted: Callable[[], bool] = lambda: False
-        """Once this holds, no runner is waited for."""
+        """Once this holds, nobody is waited for."""
+
+    def restart(self) -> None:
+        """Abandon the episodes in progress, and the fragments that were asked for."""
+        self._restarts += 1
+
+    @abstractmethod
+    def ask_through(self, first: int) -> None:
+        """Have sampling go on, from this iteration, while the driver does other things."""
+
+    def collect(self, iteration: int) -> list[Fragment]:
+        fragments = []
+        for result in self._results(iteration):
+            if isinstance(result, Exception):
+                raise result
+            fragments.append(result)
+        if fragments:
+            self._last_fragment = time.monotonic()
+        elif time.monotonic() - self._last_fragment > OUTAGE_SECONDS:
+            raise RunError(f"all {self.noun} are lost, and none came back in {OUTAGE_SECONDS} seconds")
+        elif not self.is_interrupted():
+            time.sleep(0.5)
+        return fragments
+
+    @abstractmethod
+    def _results(self, iteration: int) -> list[Fragment | Exception]: ...
+
+    def _next_request(self, iteration: int) -> Request:
+        return self._request(iteration)._replace(restarts=self._restarts)
+
+
+class RunnerSampler(Sampler):
+    noun = "runners"
+
+    def __init__(self, runners: Any, timeout: float | None, request: Callable[[int], Request]) -> None:
+        """`runners` is an `EnvRunnerGroup`."""
+        super().__init__(request)
+        self._runners, self.patience = runners, Patience(timeout)
         self._actors = dict(runners.foreach_env_runner(_identify, local_env_runner=False))
         self._asked: dict[int, set[int]] = {}
         """The runners that owe a fragment, by iteration."""
         self._warm: set[int] = set()
-        self._durations: deque[float] = deque([0.0], maxlen=100)
-        self._restarts, self._last_fragment = 0, time.monotonic()
 
     def restart(self) -> None:
-        """Abandon the episodes in progress, and the fragments that were asked for."""
         for iteration in [*self._asked]:
             self._fetch(iteration)
-        self._restarts += 1
+        super().restart()
 
     def ask_through(self, first: int) -> None:
         """Requests queue at the remote runners, so these go from one fragment straight to the next."""
@@ -49,28 +79,14 @@ class Sampler:
             if iteration not in self._asked:
                 self._asked[iteration] = set(self._runners.healthy_env_runner_ids())
                 # Stored once, and fetched once by each node.
-                arguments = {"request": ray.put(self._request(iteration)._replace(restarts=self._restarts))}
+                arguments = {"request": ray.put(self._next_request(iteration))}
                 self._runners.foreach_env_runner_async("sample", _tag(iteration), kwargs=arguments)
 
-    def collect(self, iteration: int) -> list[Fragment]:
-        if self._actors:
-            self.ask_through(iteration)
-            results = self._fetch(iteration)
-        else:
-            request = self._request(iteration)._replace(restarts=self._restarts)
-            results = [self._runners.local_env_runner.sample(request=request)]
-        fragments = []
-        for result in results:
-            if isinstance(result, Exception):
-                raise result
-            fragments.append(result)
-        if fragments:
-            self._last_fragment = time.monotonic()
-        elif time.monotonic() - self._last_fragment > OUTAGE_SECONDS:
-            raise RunError(f"all runners are lost, and none came back in {OUTAGE_SECONDS} seconds")
-        elif not self.is_interrupted():
-            time.sleep(0.5)
-        return fragments
+    def _results(self, iteration: int) -> list[Fragment | Exception]:
+        if not self._actors:
+            return [self._runners.local_env_runner.sample(request=self._next_request(iteration))]
+        self.ask_through(iteration)
+        return self._fetch(iteration)
 
     def _fetch(self, iteration: int) -> list[Fragment | Exception]:
         """Wait for every runner that is alive, and keep to their order, so that timing decides nothing."""
@@ -86,19 +102,14 @@ class Sampler:
                 break
             # Counted, and not read off a clock, so that a laptop's sleep is not held against its runners.
             waited += POLL_SECONDS
-            for runner in [runner for runner in owing if waited > self._patience(runner)]:
+            for runner in [runner for runner in owing if waited > self.patience.seconds(runner in self._warm)]:
                 self._replace(runner, waited)
                 owing.remove(runner)
-        self._durations += [
+        self.patience.durations += [
             own.seconds for runner, own in results.items() if isinstance(own, Fragment) and runner in self._warm
         ]
         self._warm |= results.keys()
         return [results[runner] for runner in sorted(results)]
-
-    def _patience(self, runner: int) -> float:
-        if self._timeout is None:
-            return float("inf")
-        return max(self._timeout, SLOWNESS * max(self._durations)) + (0 if runner in self._warm else STARTING_SECONDS)
 
     def _replace(self, runner: int, waited: float) -> None:
         logger.warning(f"Runner {runner} has not answered for {waited:.0f} seconds, and is being replaced")
@@ -106,8 +117,7 @@ class Sampler:
         self._warm.discard(runner)
         for later in self._asked.values():
             later.discard(runner)
-        # If the episodes have only become much slower, the next runner gets twice as long.
-        self._durations.append(2 * waited / SLOWNESS)
+        self.patience.double(waited)
 
 
 def _identify(runner: Any) -> tuple[int, Any]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from wayside.storage.jobs import note_place
 from wayside.storage.lock import is_unused, locked
 from wayside.storage.paths import LocalPath, StoragePath, locate, new_folder
 from wayside_envs.errors import InputError, RunError
@@ -61,6 +62,7 @@ def claimed(
     with locked(place) as check_lease:
         # Another process may have come and gone since the first look.
         check()
+        note_place(place)
         if isinstance(place, LocalPath):
             yield Claim(place, place)
             return
@@ -86,6 +88,7 @@ def _close(mirror: "Mirror", claim: Claim, name: str, patience: float | None, wa
         kept = new_folder(name)
         claim.folder.download(kept.local)
         store, claim.place = claim.place, kept
+        note_place(kept)
         if isinstance(error, RunError) and patience is None:
             raise RunError(f"{error}. The work is kept in {kept}, which --out can name") from error
         warn(f"{store}: is not up to date. The work is kept in {kept}, which --out can name")

@@ -19,6 +19,8 @@ from wayside_envs.paths import user_path
 
 JOB_RESULTS = "~/wayside-results"
 """In a Ray job, relative paths start here, since Ray deletes the job's working directory."""
+JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+"""Ray sets it for a job's command."""
 SCHEME = r"[a-zA-Z][\w+.-]+:"
 """One letter would be a drive."""
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
@@ -198,7 +200,7 @@ def _on_disk(given: str | Path) -> LocalPath:
 
 
 def _lasting(path: Path) -> Path:
-    if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
+    if JOB_VARIABLE not in os.environ:
         return path
     # Ray unpacks a working directory as .../working_dir_files/PACKAGE, and `--out $PWD/run` leads there too.
     if "working_dir_files" in path.parts:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from wayside.config import Experiment
-from wayside.learning.metrics import Report, memory, scalars
+from wayside.learning.metrics import Report, scalars
 from wayside_envs.contract import random_policy
 
 if TYPE_CHECKING:
@@ -38,5 +38,5 @@ def learn_until_checkpoint(algorithm: "PPO", is_wanted: Callable[[], bool]) -> I
         would_be_late = now + (now - before) - began >= CHECKPOINT_SECONDS
         is_due = result["done"] or would_be_late or is_wanted()
         if is_due or algorithm.iteration == 1 or curriculum.stage != stage or now - logged >= LOG_SECONDS:
-            yield {**scalars(reports, now - logged), **memory(algorithm), "curriculum/stage": curriculum.stage + 1}
+            yield {**scalars(reports, now - logged), "curriculum/stage": curriculum.stage + 1}
             reports, logged = [], now

@@ -90,7 +90,7 @@ def open_run(
 
 def restore(algorithm: "PPO", folder: RunFolder, started: float) -> None:
     """Put a new algorithm into the state of the folder's latest checkpoint, if it has one."""
-    algorithm.started = started
+    algorithm.started = started + algorithm.queued_seconds
     folder.begin(untrained=algorithm.export())
     if folder.latest is not None:
         algorithm.load_checkpoint(str(folder.checkpoints.path(folder.latest)))
@@ -109,7 +109,7 @@ def learn(
 
     folder, curriculum = validator.folder, algorithm.curriculum
     stage, done = curriculum.stage, False
-    algorithm.sampler.is_interrupted = lambda: interrupts.received is not None
+    algorithm.is_interrupted = lambda: interrupts.received is not None
     while not done:
         if folder.latest is not None and validator.is_due(folder.latest):
             validation = validator.validate(folder.latest)
@@ -129,7 +129,7 @@ def learn(
 
 @contextmanager
 def _running_algorithm(experiment: Experiment, interrupts: Interrupts) -> Iterator["PPO"]:
-    with ray_session(experiment.config.resources.runners):
+    with ray_session(experiment.config.resources.runner_count):
         interrupts.listen()
         # Ray is imported only now that the launcher has set it up.
         from wayside.learning.algorithm import algorithm_config
