@@ -140,7 +140,11 @@ class SealedCluster:
 
     def _start_node(self, host, *options, prefix=()):
         own = [f"--node-ip-address={address(host)}", "--num-gpus=0", f"--object-store-memory={NODE_BYTES}"]
-        node = self.spawn(*prefix, "ray", "start", "--block", *own, *options, host=host, **self._head_variables)
-        wait_until(lambda: "--block" in node.output() or node.poll() is not None, "a node to start")
+        # On a busy machine, Ray gives up on a node's own processes.
+        for _ in range(3):
+            node = self.spawn(*prefix, "ray", "start", "--block", *own, *options, host=host, **self._head_variables)
+            wait_until(lambda node=node: "--block" in node.output() or node.poll() is not None, "a node to start")
+            if node.poll() is None or "timed out during startup" not in node.output():
+                break
         assert node.poll() is None, node.output()
         return node

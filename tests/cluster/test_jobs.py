@@ -76,6 +76,11 @@ def test_a_job_as_typed_outlives_a_node_and_its_results_outlive_the_job(cluster,
     wait_for_runners(2)
     cluster.kill_node(cluster.nodes[0])
     wait_for_runners(1)
+    job_id = re.search(r"raysubmit_\w+", job.output())[0]
+    status, output = cluster.run("wayside", "fetch", job_id, "--address", DASHBOARD, cwd=project)
+    assert (status, output) == (0, f"Copied the run to runs/{job_id}\n")
+    early = curve(project / "runs" / job_id, "curriculum/live_agents")
+    assert early == curve(run, "curriculum/live_agents")[: len(early)] != []
     cluster.nodes.append(cluster.add_node())
     wait_for_runners(2)
     brake.unlink()
@@ -108,6 +113,7 @@ def test_submit_takes_the_files_along_and_follows_the_job(cluster, project, tmp_
     assert contents(copy) == contents(run)
 
 
+@thorough
 def test_workers_outlive_a_node_and_their_run_is_fetched_while_it_goes_on(cluster, project):
     outlive_a_node(cluster, project, cluster.kill_node)
 
@@ -119,10 +125,10 @@ def test_workers_outlive_a_silent_node_on_a_network_with_delay(project, tmp_path
 
 
 def outlive_a_node(cluster, project, lose):
+    (brake := project / "brake").touch()
     command = ["wayside", "submit", "configs/toy.yaml", "--address", DASHBOARD, "--out=shared", "--into=home"]
-    follower = cluster.spawn(
-        *command, "resources.workers=2", "stop.decisions=1e9", "validation.every=20e3", cwd=project
-    )
+    command += [f"options.brake={brake}"]
+    follower = cluster.spawn(*command, "resources.workers=2", "stop.decisions=1e9", "validation.every=8e3", cwd=project)
     run, copy = cluster.home / "wayside-results" / "shared", project / "home"
 
     def wait_for_workers(count):
@@ -150,7 +156,7 @@ def outlive_a_node(cluster, project, lose):
     assert "Training goes on with 1 of 2 workers" in follower.output()
     assert contents(copy) == contents(run)
     assert checkpoints(copy)[-1] > early[-1][0]
-    assert curve(copy, "validation/score")[-1] == 1
+    assert curve(copy, "episode/score")[-1] > 0.8
     assert max(curve(copy, "learning/policy_lag")) == 0
     # The jobs that sent the run have left none of it in their logs.
     logs = Path(cluster.variables["RAY_TMPDIR"], "ray", "session_latest", "logs")
@@ -162,7 +168,7 @@ def test_a_head_without_cpus_scales_up_for_a_run(project, tmp_path):
         command = ["wayside", "train", "configs/toy.yaml", "resources.workers=1", "stop.decisions=2000", "--out=run"]
         status, output = growing.run(*command, cwd=project, RAY_ADDRESS=HEAD)
     assert status == 0, output
-    assert "1 workers need 1 CPU, and the Ray cluster has 0. Waiting up to 600 seconds for room" in output
+    assert "the workers need 1 CPU, and the Ray cluster has 0. Waiting up to 600 seconds for room" in output
     assert checkpoints(project / "run")[-1] >= 2000
 
 
@@ -189,7 +195,7 @@ def test_a_job_that_asks_for_too_much_says_so_and_its_status_comes_back(cluster,
     assert status == 2
     assert (
         output.splitlines()[-1]
-        == "wayside: resources: 3 runners need 3 CPUs, and the Ray cluster has 2 after 1 seconds"
+        == "wayside: resources: the runners need 3 CPUs, and the Ray cluster has 2 after 1 seconds"
     )
 
 

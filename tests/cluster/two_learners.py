@@ -32,9 +32,9 @@ def main(config):
         common += ["resources.wait=0", "resources.runner_timeout=20"]
         return algorithm_config(load_experiment(config, [*common, *overrides])).build_algo()
 
-    with pytest.raises(InputError, match="1 runners and 2 learners need 3 CPUs, and the Ray cluster has 2"):
+    with pytest.raises(InputError, match="the runners and learners need 3 CPUs, and the Ray cluster has 2"):
         build("resources.runners=1", "resources.learners=2")
-    with pytest.raises(InputError, match="1 learners need 1 GPU, and the Ray cluster has 0"):
+    with pytest.raises(InputError, match="the learners need 1 GPU, and the Ray cluster has 0"):
         build("resources.learners=1", "resources.gpu=true")
 
     alone, pair = build(), build("resources.learners=2", "resources.wait=60")
@@ -55,7 +55,7 @@ def main(config):
     toy = pair.experiment
     assert summarize(evaluate(toy.domain, toy.options, pair.export().factory, toy.validation, range(20)))["score"] == 1
 
-    with pytest.raises(RunError, match="1 runners need 1 CPU, and other work leaves 0"):
+    with pytest.raises(RunError, match="the runners need 1 CPU, and other work leaves 0"):
         build("resources.runners=1")
 
     # The first learner's host goes silent, and closes no connection.

@@ -147,6 +147,6 @@ def test_a_run_explains_itself(experiment, ray_running, tmp_path):
 
 
 def test_more_runners_than_a_running_cluster_has_room_for_is_an_error(experiment, ray_running, tmp_path):
-    with pytest.raises(InputError, match="4 runners need 4 CPUs, and the Ray cluster has 3"):
+    with pytest.raises(InputError, match="the runners need 4 CPUs, and the Ray cluster has 3"):
         train(experiment("resources.runners=4"), tmp_path / "run")
     assert {file.name for file in (tmp_path / "run").iterdir()} <= {".lock"}

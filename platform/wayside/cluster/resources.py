@@ -87,12 +87,9 @@ def check_resources(config: "PPOConfig", wait: float) -> float:
         return 0
     runner = {"CPU": config.num_cpus_per_env_runner, **config.custom_resources_per_env_runner}
     needs = [{kind: n for kind, n in runner.items() if n}] * runners + [config.learner_bundle] * learners
-    counts = {
-        "runners": runners,
-        "workers" if config.decentralized else "learners": learners * bool(config.learner_bundle),
-    }
-    asking = " and ".join(f"{count} {noun}" for noun, count in counts.items() if count)
-    return require(needs, f"resources: {asking} need", wait, queues=not on_cluster())
+    nouns = ["runners"] * bool(runners)
+    nouns += ["workers" if config.decentralized else "learners"] * bool(learners and config.learner_bundle)
+    return require(needs, f"resources: the {' and '.join(nouns)} need", wait, queues=not on_cluster())
 
 
 def bundles(resources: Resources) -> list[Bundle]:

@@ -52,7 +52,7 @@ class Request(NamedTuple):
     restarts: int = 0
     """When this changes, the runner abandons the episodes in progress."""
     seconds: float = math.inf
-    """After this long, the runner makes do with fewer decisions."""
+    """The runner makes do with fewer decisions if it would take longer."""
 
 
 class Finished(NamedTuple):
@@ -110,6 +110,8 @@ class ArrayRunner(EnvRunner):
         if created := self._hook("on_environment_created"):
             created(env_context=self._experiment.options)
         self._restarts: int | None = None
+        self._closing_seconds = 0.0
+        """What it last took for each decision to make a batch of it."""
 
     def sample(self, *, request: Request, **kwargs: Any) -> Fragment | Exception:  # type: ignore[override]
         """An error is returned, since RLlib would take a raised one for a lost process and retry for ever."""
@@ -157,9 +159,13 @@ class ArrayRunner(EnvRunner):
             if not env_steps and len(episodes) > MOST_IDLE_EPISODES:
                 cause = f"no agent had a choice to make in {MOST_IDLE_EPISODES:,} episodes; check the scenarios"
                 raise InputError(cause)
-            if self._rollout.ready and time.perf_counter() - start > request.seconds:
+            ready = self._rollout.ready
+            if ready and time.perf_counter() - start + ready * self._closing_seconds > request.seconds:
                 break
+        played, ready = time.perf_counter(), self._rollout.ready
         batches, versions = self._rollout.close()
+        # The first may have had to compile.
+        self._closing_seconds = (time.perf_counter() - played) / ready if request.seconds < math.inf else 0
         if "on_sample_end" in self._hooks:
             self._hooks["on_sample_end"](samples=batches)
         return Fragment(

@@ -1,6 +1,7 @@
 """A learner in a process of its own. In decentralized training it also samples, and its batches never leave it."""
 
 import copy
+import logging
 import math
 import time
 from collections import defaultdict
@@ -44,6 +45,7 @@ class RemoteLearner:
     """Where a method takes a `state`, None means that it holds the latest."""
 
     def __init__(self, config: "PPOConfig", module_spec: Any, index: int) -> None:
+        logging.getLogger("ray").setLevel(config.log_level)
         self._config, self._index = config, index
         # With more, RLlib would wrap the modules in torch's DDP, whose group cannot lose a member.
         alone = config.copy(copy_frozen=False).learners(num_learners=0)

@@ -12,7 +12,7 @@ from wayside.learning.learner_group import ElasticLearnerGroup
 from wayside.learning.learner_pool import Member
 from wayside.learning.sampler import Sampler
 
-SLACK = 1.2
+SLACK = 1.1
 """A worker stops sampling, with what it has, at this many times the time that the median worker lately took."""
 LEAST_LIMIT_SECONDS = 0.1
 LATE_SECONDS = 3
