@@ -2,7 +2,7 @@
 
     python experiments/decentralized.py rate [CONFIG] [key=value ...]       # two workers against one
     python experiments/decentralized.py score [CONFIG] [key=value ...]      # the same at equal decisions, on 3 seeds
-    python experiments/decentralized.py network [CONFIG] [key=value ...]    # all-reduces across hosts, and the projection
+    python experiments/decentralized.py network [CONFIG] [key=value ...]    # all-reduces across hosts; a projection
 
 `network` needs Linux namespaces, and either the kernel's netem or vde2's wirefilter.
 """

@@ -110,8 +110,10 @@ class SealedCluster:
     def _autoscaling(self, most):
         """Ray's own stand-in for a cloud. Its `AutoscalingCluster` would begin with `ray stop`."""
         head = "fffffffffffffffffffffffffffffffffffffffffffffffffff00000"
-        provider = {"type": "fake_multinode", "gcs_address": HEAD, "launch_multiple": True, "head_node_id": head}
-        provider |= dict.fromkeys(["use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"], True)
+        # By its module, since Ray's wheel lacks the defaults that go with its short name.
+        module = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+        provider = {"type": "external", "module": module, "gcs_address": HEAD, "head_node_id": head}
+        provider |= dict.fromkeys(["launch_multiple", "disable_node_updaters", "disable_launch_config_check"], True)
         kinds = {
             "ray.head.default": {"resources": {"CPU": 0}, "max_workers": 0},
             "small": {"resources": {"CPU": 1, "object_store_memory": NODE_BYTES}, "max_workers": most},
@@ -124,8 +126,8 @@ class SealedCluster:
             "head_node_type": "ray.head.default",
             "upscaling_speed": 1,
             "idle_timeout_minutes": 5,
-            "auth": {},
             "file_mounts": {},
+            **{f"{name}_commands": [] for name in ("setup", "head_setup", "worker_setup", "worker_start_ray")},
             "cluster_synced_files": [],
         }
         (file := self._folder / "autoscaling.json").write_text(json.dumps(config))
