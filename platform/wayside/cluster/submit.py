@@ -17,7 +17,7 @@ import requests
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobSubmissionClient
 
-from wayside.cli.terminal import printable
+from wayside.cli.messages import say, warn
 from wayside.cluster.changes import Copy
 from wayside.cluster.fetch import fetch_run
 from wayside.storage.paths import LocalPath, is_uri, locate
@@ -25,6 +25,7 @@ from wayside_envs.errors import InputError, RunError
 
 ANSWER_SECONDS = 10
 FOLLOW_SECONDS = 30
+FETCH_FAILED = 2
 CONNECTION_FAILURES = (OSError, RuntimeError, aiohttp.ClientError)
 
 
@@ -43,25 +44,27 @@ def run_job(address: str, name: str, command: list[str], archive: Path, into: st
     fetching = f"`wayside fetch {where}{f' --into {shlex.quote(into)}' if into else ''}`"
     ways_on = f"{fetching} copies its run, `ray job logs --follow {where}` shows it, "
     ways_on += f"and `ray job stop {where}` stops it"
-    print(printable(f"Submitted {job}. It goes on if you leave, and {fetching} copies its run."), flush=True)
+    say(f"Submitted {job}. It goes on if you leave, and {fetching} copies its run.")
     try:
         asyncio.run(_print_logs(client, job))
         ended = client.get_job_info(job)
     except KeyboardInterrupt:
-        print(f"\nThe job goes on: {printable(ways_on)}.", file=sys.stderr)
+        print(file=sys.stderr)
+        warn(f"The job goes on: {ways_on}.")
         raise
     except CONNECTION_FAILURES as error:
         raise InputError(f"{address}: the connection broke, and the job may be going on: {ways_on}") from error
     if not ended.status.is_terminal():
         raise InputError(f"{address}: the log broke off, and the job goes on: {ways_on}")
     if ended.driver_exit_code is None:
-        print(f"wayside: the job ended as {ended.status}: {printable(ended.message or '')}", file=sys.stderr)
+        warn(f"wayside: the job ended as {ended.status}: {ended.message or ''}")
+    status = 1 if ended.driver_exit_code is None else ended.driver_exit_code
     try:
-        if not _bring(client, job, copy) and ended.driver_exit_code == 0:
+        if not _bring(client, job, copy) and status == 0:
             raise _no_run(job)
     except (InputError, RunError) as error:
-        raise InputError(f"{error}. The run is still on the cluster, and {fetching} tries again") from error
-    status = 1 if ended.driver_exit_code is None else ended.driver_exit_code
+        warn(f"wayside: {error}. {fetching} tries again")
+        status = status or FETCH_FAILED
     # A signal's number is negative here, and a shell adds it to 128.
     return status if status >= 0 else 128 - status
 
@@ -102,7 +105,7 @@ def _bring(client: JobSubmissionClient, job: str, copy: Copy) -> bool:
     except CONNECTION_FAILURES as error:
         raise InputError(f"{client.get_address()}: the run could not be fetched: {_cause(error)}") from error
     if has_run:
-        print(printable(f"Copied the run to {copy.place}"), flush=True)
+        say(f"Copied the run to {copy.place}")
     return has_run
 
 

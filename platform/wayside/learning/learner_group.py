@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 PEER_SHARE = 1 / 4
-"""Of `sample_timeout_s`, how long a learner waits for another's gradients. It doubles with each update that fails."""
+"""Of `sample_timeout_s`, how long a learner waits for another's gradients."""
 GRACE_SECONDS = 5
 """Learners end an update together, so this long after the first, the others count as silent."""
 MOST_FAILURES = 4
@@ -140,7 +140,7 @@ class ElasticLearnerGroup(LearnerGroup):
     def _invitations(self, members: list[Member]) -> list[Any]:
         nodes, addresses = zip(*(member.location for member in members), strict=True)
         timeout = self.config.sample_timeout_s
-        return invitations(nodes, addresses, timeout and timeout * PEER_SHARE * 2**self._failures)
+        return invitations(nodes, addresses, timeout and timeout * PEER_SHARE)
 
     def _note_failure(self, members: list[Member]) -> None:
         if self.pool.is_interrupted():

@@ -36,6 +36,8 @@ class Member:
     """To its latest call. None if it has given none."""
     answered: set[str] = field(default_factory=set)
     """The methods that it has been through before."""
+    fault: str = ""
+    """Why it is to be replaced."""
 
     @property
     def is_warm(self) -> bool:
@@ -61,7 +63,7 @@ class LearnerPool:
 
     @property
     def idle(self) -> list[Member]:
-        return [member for member in self.members if member.call is None]
+        return [member for member in self.members if member.call is None and not member.fault]
 
     def wait(self, members: Collection[Member], seconds: float = math.inf, for_all: bool = True) -> None:
         """Until all of them have answered or are gone, or else until one has answered, for at most these seconds."""
@@ -85,7 +87,11 @@ class LearnerPool:
                 self._receive(member)
             elif member.location and member.waited > self._patience[member.method].seconds(member.is_warm):
                 self._patience[member.method].double(member.waited)
-                self._replace(member, f"has not answered for {member.waited:.0f} seconds")
+                member.call, member.fault = None, f"has not answered for {member.waited:.0f} seconds"
+        # A signal to the whole process group has ended Ray too.
+        for member in [] if self.is_interrupted() else self.members:
+            if member.fault:
+                self._replace(member)
 
     def close(self) -> None:
         while self.members:
@@ -103,7 +109,7 @@ class LearnerPool:
         except RayError as error:
             if isinstance(error, RayTaskError) or (isinstance(error, ActorDiedError) and error.actor_init_failed):
                 raise
-            self._replace(member, "was lost")
+            member.fault = "was lost"
             return
         if isinstance(answer, Location):
             member.location = answer
@@ -115,7 +121,7 @@ class LearnerPool:
             raise answer
         member.answer = answer
 
-    def _replace(self, member: Member, cause: str) -> None:
-        logger.warning(f"{self.noun.capitalize()} {member.index + 1} {cause}, and is being replaced")
+    def _replace(self, member: Member) -> None:
+        logger.warning(f"{self.noun.capitalize()} {member.index + 1} {member.fault}, and is being replaced")
         ray.kill(member.actor)
-        member.call, self.members[member.index] = None, self._start(member.index)
+        self.members[member.index] = self._start(member.index)

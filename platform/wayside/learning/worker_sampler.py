@@ -43,7 +43,9 @@ class WorkerSampler(Sampler):
             return
         self._pool.poll()
         self._delays.compare({member: learned.seconds for member, learned in self._group.latest.items()})
-        self._group.latest = {}
+        for silent in [member for member in self._group.chosen or () if member.call is not None]:
+            self._delays.add(silent, REST_SECONDS)
+        self._group.latest, self._group.chosen = {}, []
         limit = max(SLACK * max(self._paces), LEAST_LIMIT_SECONDS) if self._paces else math.inf
         idle = self._pool.idle
         self._asked = [member for member in idle if not self._delays.is_resting(member)] or idle
