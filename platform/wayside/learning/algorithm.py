@@ -55,8 +55,7 @@ class PPO(SavingAlgorithm):
         """Once this holds, no runner or learner is waited for."""
         self.experiment: Experiment = self.config.experiment
         self.architecture = self.config.architecture
-        settings, stages = self.experiment.config, self.experiment.stages
-        self.curriculum = Curriculum(settings.curriculum, [len(stage) for stage in stages], self.experiment.stage_names)
+        self.curriculum = Curriculum.of(self.experiment)
         self.decisions, self.env_steps, self._episode_count = 0, 0, 0
         self._latest_episodes: deque[Finished] = deque(maxlen=self.config.metrics_num_episodes_for_smoothing)
         learners, batch_size = max(self.config.num_learners, 1), self.config.total_train_batch_size
