@@ -63,7 +63,7 @@ class PPO(SavingAlgorithm):
         # No node of a cluster has to hold more than one worker's part.
         parts = learners if self.config.decentralized and on_cluster() else 1
         check_memory(self.architecture, batch_size // parts, self._minibatch_size // parts)
-        self.queued_seconds = check_resources(self.config, settings.resources.wait)
+        self.queued_seconds = check_resources(self.config, self.experiment.config.resources.wait)
         """Spent waiting for the cluster to have room, which the budget of minutes leaves out."""
         self.started += self.queued_seconds
         super().setup(config)

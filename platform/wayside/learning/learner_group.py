@@ -51,7 +51,8 @@ class ElasticLearnerGroup(LearnerGroup):
         self.latest: dict[Member, Learned] = {}
         """The answers to the latest update, if it was whole."""
         self._linked: list[Member] = []
-        self._version, self._stored_state, self._failures, self._size = 0, None, 0, config.num_learners
+        self._stored_state: Any = None
+        self._version, self._failures, self._size = 0, 0, config.num_learners
         try:
             self._wait_for_all()
         except BaseException:
@@ -61,7 +62,7 @@ class ElasticLearnerGroup(LearnerGroup):
     def __len__(self) -> int:
         return len(self.pool.members)
 
-    def update(self, *, training_data: TrainingData | None = None, **arguments: Any) -> list[dict[str, Any]]:  # type: ignore[override]
+    def update(self, *, training_data: TrainingData | None = None, **arguments: Any) -> list[dict[str, Any]]:
         """Each learner's measures, or nothing if one was lost. Without data, each learns from what it sampled."""
         self.latest, members = {}, self._idle() if self.chosen is None else self.chosen
         if not members:
@@ -102,7 +103,7 @@ class ElasticLearnerGroup(LearnerGroup):
         member.version = self._version
         return self._stored_state
 
-    def foreach_learner(  # type: ignore[override]
+    def foreach_learner(
         self, func: Callable[..., Any], *, timeout_seconds: float | None = None, **kwargs: Any
     ) -> RemoteCallResults:
         """On those of the latest update, or else on all that are idle. If none answers, on the local one."""
