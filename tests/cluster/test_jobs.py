@@ -174,7 +174,7 @@ def test_a_head_without_cpus_scales_up_for_a_run(project, tmp_path):
 
 @thorough
 def test_fetch_follows_a_sweep_that_was_submitted_as_typed_and_names_a_job_that_is_not_there(cluster, project):
-    sweep = {"base": "configs/toy.yaml", "space": {"learning.epochs": [1]}}
+    sweep = {"base": "configs/toy.yaml", "space": {"learning.epochs": {"grid": [1]}}, "rounds": 1}
     toy = yaml.safe_load((project / "configs" / "toy.yaml").read_text()) | {"resources": {"workers": 1, "scenes": 8}}
     (project / "configs" / "toy.yaml").write_text(yaml.safe_dump(toy))
     (project / "sweep.yaml").write_text(yaml.safe_dump(sweep))
