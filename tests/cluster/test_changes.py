@@ -97,6 +97,15 @@ def test_nothing_of_the_users_is_replaced_or_deleted(run, home):
     refused("run.json has been changed")
 
 
+def test_a_copy_takes_up_what_another_process_has_fetched_meanwhile(run, home):
+    waiting, archive = Copy(locate(home)), io.BytesIO()
+    fetch(run, home)
+    put(run / "run.json", b"later")
+    pack_changes(run, "the run", waiting.held(), archive)
+    waiting.apply(archive)
+    assert contents(home) == contents(run)
+
+
 def test_a_fetch_that_was_broken_off_is_completed_by_the_next(run, home, monkeypatch):
     def write(place, content, write=LocalPath.write):
         if place.name == "run.json":

@@ -2,11 +2,15 @@
 
 import hashlib
 import json
+import os
+import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZipFile
+
+import filelock
 
 from wayside.storage.lock import LOCK_FILE, is_unused
 from wayside.storage.paths import LocalPath
@@ -43,15 +47,22 @@ class Copy:
         self.place, self._source = place, None
         self._brought: dict[str, list[str]] = {}
         """The digests that each file may have: two, if a fetch was broken off."""
-        if not place.is_file() and (record := place / RECORD_FILE).exists():
+        self.held()
+
+    def locked(self) -> filelock.BaseFileLock:
+        """So that `submit` and `fetch --follow` take turns. It lies elsewhere, since the copy may never come to be."""
+        name = _digest(os.fsencode(self.place.local.resolve()))
+        return filelock.FileLock(Path(tempfile.gettempdir(), f"wayside-fetch-{name}.lock"))
+
+    def held(self) -> Held:
+        """As the folder is now, since another process may have fetched into it."""
+        if not self.place.is_file() and (record := self.place / RECORD_FILE).exists():
             stored = read_versioned(record, KIND, FORMAT)
             with expecting(record, KIND):
                 self._source = stored["source"]
                 self._brought = {self._within(name): [*digests] for name, digests in stored["files"].items()}
-        elif not is_unused(place):
+        elif not is_unused(self.place):
             raise self._refusal("already exists, and holds no fetched run")
-
-    def held(self) -> Held:
         held = {}
         for name, digests in self._brought.items():
             if (self.place / name).exists():
@@ -105,7 +116,6 @@ class Copy:
     def _record(self, brought: dict[str, list[str]]) -> None:
         record = {"format": FORMAT, "source": self._source, "files": brought}
         (self.place / RECORD_FILE).write(json.dumps(record, indent=1).encode())
-        self._brought = brought
 
     def _within(self, name: str) -> str:
         if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:

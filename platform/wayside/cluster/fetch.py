@@ -34,7 +34,7 @@ LINGER_SECONDS = 3600
 
 def fetch_run(client: "JobSubmissionClient", job: str, copy: Copy) -> bool:
     """Bring the copy up to date. Returns whether the job has a run or a sweep."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as archive:
+    with copy.locked(), tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as archive:
         with ZipFile(order := Path(folder, "order.zip"), "w") as packed:
             packed.writestr(ORDER_FILE, json.dumps({"job": job, "held": copy.held()}))
         sender = client.submit_job(entrypoint="wayside send-run", runtime_env={"working_dir": str(order)})

@@ -35,7 +35,6 @@ def run_job(address: str, name: str, command: list[str], archive: Path, into: st
     name = re.sub(r"[^a-zA-Z0-9]+", "-", name).strip("-")[:60] or "job"
     job = f"{name}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
     copy, client = _copy_of(job, into), _connect(address)
-    copy.held()
     try:
         client.submit_job(entrypoint=shlex.join(command), runtime_env={"working_dir": str(archive)}, submission_id=job)
     except CONNECTION_FAILURES as error:

@@ -67,7 +67,7 @@ class ElasticLearnerGroup(LearnerGroup):
         self.latest, members = {}, self._idle() if self.chosen is None else self.chosen
         if not members:
             return []
-        if len(members) != self._size:
+        if len(members) != self._size and not self.pool.is_interrupted():
             self._size = len(members)
             logger.warning(f"Training goes on with {len(members)} of {len(self)} {self.pool.noun}s")
         invited = [None] * len(members) if members == self._linked else self._invitations(members)
