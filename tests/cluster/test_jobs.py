@@ -126,10 +126,10 @@ def test_workers_outlive_a_silent_node_on_a_network_with_delay(project, tmp_path
 
 def outlive_a_node(cluster, project, lose):
     (brake := project / "brake").touch()
-    command = ["wayside", "submit", "configs/toy.yaml", "--address", DASHBOARD, "--out=shared", "--into=home"]
+    command = ["wayside", "submit", "configs/toy.yaml", "--address", DASHBOARD, "--out=shared", "--into=copy"]
     command += [f"options.brake={brake}"]
     follower = cluster.spawn(*command, "resources.workers=2", "stop.decisions=1e9", "validation.every=8e3", cwd=project)
-    run, copy = cluster.home / "wayside-results" / "shared", project / "home"
+    run, copy = cluster.home / "wayside-results" / "shared", project / "copy"
 
     def wait_for_workers(count):
         def logged_twice():
@@ -143,7 +143,7 @@ def outlive_a_node(cluster, project, lose):
     wait_for_workers(1)
     wait_until(lambda: curve(run, "validation/score"), "a validation")
     status, output = cluster.run(*re.search("`(wayside fetch .*)`", follower.output())[1].split(), cwd=project)
-    assert (status, output) == (0, "Copied the run to home\n")
+    assert (status, output) == (0, "Copied the run to copy\n")
     early = curves(copy)["learning/learners"]
     assert early == curves(run)["learning/learners"][: len(early)]
     assert load_player(copy, DOMAIN).domain.name == "filed"
