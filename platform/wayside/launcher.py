@@ -104,6 +104,8 @@ def _local_ray(runners: int) -> Iterator[None]:
     # Runners run the user's code, so they get the real home and find the modules that this process finds.
     runner_variables = {name: os.environ.get(name, str(Path.home())) for name in HOME_VARIABLES}
     runner_variables["PYTHONPATH"] = os.pathsep.join(sys.path)
+    # A runner jumps between many scenes' arrays, which is quicker in huge pages.
+    runner_variables["GLIBC_TUNABLES"] = os.environ.get("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
     with environment(dict.fromkeys(HOME_VARIABLES, str(home))):
         ray.init(
             address="local",

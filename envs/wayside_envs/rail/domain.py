@@ -64,7 +64,10 @@ class Rail(Domain):
         "planner": planner,
     }
     steering_baselines = ("planner",)
-    pretrained: Mapping[str, Path] = {"pretrained": Path(__file__).with_name("pretrained")}
+    pretrained: Mapping[str, Path] = {
+        "pretrained": Path(__file__).with_name("pretrained"),
+        "unaided": Path(__file__).with_name("direct") / "pretrained",
+    }
 
     def spec(self, options: Options) -> Spec:
         return direct_spec(options) if options.control == "flatland" else SPEC
