@@ -81,7 +81,9 @@ def test_without_a_domain_each_is_timed_at_the_sizes_that_it_has(monkeypatch, ca
     monkeypatch.setattr(run, "bench", lambda cases, *_, **__: timed.extend(cases))
     timed = []
     assert main(["bench", "--agents", "25"]) == 0
-    assert {domain.name: source.max_agents for domain, source in timed} == {"cargo": 25, "rail": 25, "signals": 25}
+    assert {domain.name: source.max_agents for domain, source in timed} == dict.fromkeys(
+        ["cargo", "dispatch", "rail", "signals"], 25
+    )
     assert "Leaving out logiflow" in capsys.readouterr().err
     assert main(["bench", "rail", "--agents", "5000"]) == 2
 

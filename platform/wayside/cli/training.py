@@ -44,7 +44,7 @@ def submit(
     resume: Resume = False,
     into: Into = None,
 ) -> None:
-    """Train or sweep on a Ray cluster, as a job, and copy the run to this machine."""
+    """Train or sweep on a Ray cluster, as a job, and fetch the run."""
     from wayside.cluster.bundle import pack
     from wayside.cluster.submit import run_job
     from wayside.storage.paths import refuse_secret
