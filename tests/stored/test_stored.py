@@ -1,5 +1,6 @@
 """What earlier releases stored must open whole. The folders here are never changed."""
 
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -55,6 +56,18 @@ def test_a_stored_run_resumes(name, ray_running, tmp_path, capsys):
     assert f"after {stored:,} decisions" in capsys.readouterr().out
     assert checkpoints(run)[-1] >= 6000
     assert_unbroken(run)
+
+
+def test_scores_from_an_earlier_version_of_the_domain_do_not_compete_with_new_ones(ray_running, tmp_path):
+    run = shutil.copytree(STORED / "run-2", tmp_path / "run")
+    record = json.loads((run / "validation.json").read_text())
+    record["scores"] = dict.fromkeys(record["scores"], 7.0)
+    record["episodes"] = {label: [row | {"score": 7.0} for row in rows] for label, rows in record["episodes"].items()}
+    (run / "validation.json").write_text(json.dumps(record))
+    resumed = wayside.train(run / "config.yaml", {"stop.decisions": 6000}, out=run, resume=True)
+    assert all(row["score"] <= 1 for rows in resumed.results.values() for row in rows)
+    scores = json.loads((run / "validation.json").read_text())["scores"]
+    assert scores.keys() > record["scores"].keys() and max(scores.values()) <= 1
 
 
 def test_a_run_that_started_from_an_earlier_shipped_policy_resumes(ray_running, tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from wayside.config import Experiment
 from wayside.policy import NetworkPolicy
-from wayside.policy.description import DESCRIPTION_FILE, Acting
+from wayside.policy.description import DESCRIPTION_FILE, Acting, Description
 from wayside.storage.checkpoint_state import read_state
 from wayside.storage.checkpoints import POLICY, Checkpoints, load_policy
 from wayside.storage.events import Curve, EventLog, read_curves
@@ -42,7 +42,15 @@ class RunFolder:
         if not self.checkpoints.steps and {POLICY, VALIDATION_FILE} & {*place.names()}:
             raise InputError(f"{place}: cannot be resumed, since its checkpoints are gone")
         self.validations = ValidationRecord(place / VALIDATION_FILE, until=self.latest or 0)
+        self.outdated: list[int] = []
+        """Checkpoints that are to be judged again, since an earlier version of the domain scored otherwise."""
         if self.latest is not None:
+            if (
+                Description.read(self.checkpoints.path(self.latest) / POLICY).domain_version
+                != experiment.domain.version
+            ):
+                self.outdated = [*self.checkpoints.steps]
+                self.validations.forget(self.outdated)
             self.validations.save(self.checkpoints.steps)
             self.experiment = experiment.continuing(self.policy(self.latest).architecture)
         if not is_trial:

@@ -45,6 +45,10 @@ class ValidationRecord:
         """The step with the highest score; of equals, the latest."""
         return max((s for s in self.scores if s in among), key=lambda s: (rank(self.scores[s]), s), default=None)
 
+    def forget(self, steps: Collection[int]) -> None:
+        """These scores, and all episodes."""
+        self.scores, self.episodes = {step: own for step, own in self.scores.items() if step not in steps}, {}
+
     def save(self, checkpoints: Collection[int]) -> None:
         self._keep(checkpoints)
         content = {name: getattr(self, name) for name in ("first_seed", "scores", "acting", "episodes")}

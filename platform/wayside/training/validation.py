@@ -92,6 +92,8 @@ class RunValidator(Validator):
         super().__init__(folder.experiment, folder.validations)
         self.folder = folder
         self._compared: set[int] = set()
+        for step in folder.outdated:
+            folder.log_validation(self.judge(step, folder.policy(step)), step)
         self._log_comparisons()
 
     def validate(self, step: int) -> dict[str, float]:
