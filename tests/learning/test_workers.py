@@ -215,7 +215,8 @@ def test_workers_learn_meet_each_fault_and_resume_at_another_size(build, tmp_pat
     assert "Worker 1 has not answered" in caplog.text
     until_workers(2)
     assert_alike()
-    assert not frozen.is_running() or frozen.status() == psutil.STATUS_ZOMBIE
+    # Ray gives a process some seconds to end by itself, and may start the next one sooner.
+    train_until(algorithm, lambda _: not frozen.is_running() or frozen.status() == psutil.STATUS_ZOMBIE)
 
     saved = algorithm.save_to_path(tmp_path / "saved")
     in_worker(1, lambda worker: setattr(worker._runner.env, "step", lambda _: 1 / 0))
