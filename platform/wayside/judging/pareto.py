@@ -57,8 +57,8 @@ def trace_front(
     scores = results.values("score").mean(axis=(1, 2))
     shares = [None if math.isnan(share) else share for share in results.values("on_time").mean(axis=(1, 2)).tolist()]
     return [
-        Point(weights, dict(zip(domain.objectives, outcome, strict=True)), *others)
-        for weights, outcome, *others in zip(
+        Point(weights, dict(zip(domain.objectives, outcome, strict=True)), score, on_front, on_time)
+        for weights, outcome, score, on_front, on_time in zip(
             grid, outcomes.tolist(), scores.tolist(), undominated(outcomes).tolist(), shares, strict=True
         )
     ]
